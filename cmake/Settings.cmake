@@ -1,0 +1,39 @@
+# Compiler settings, and the layout that the build tree shares with an installed prefix.
+
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  endif()
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  find_program(CCACHE_PROGRAM ccache)
+  if(CCACHE_PROGRAM AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+    set(CMAKE_CXX_COMPILER_LAUNCHER "${CCACHE_PROGRAM}")
+  endif()
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # At -O2 and above, GCC 12 reports these inside std::string and std::optional of correct code.
+  add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)
+endif()
+if(GPULAUNCH_WERROR)
+  add_compile_options(-Werror)
+endif()
+
+# gpulaunch finds its other parts relative to itself, so these two are not configurable.
+set(GPULAUNCH_BIN_DIR bin)
+set(GPULAUNCH_PRIVATE_DIR libexec/gpulaunch)
+
+find_package(Threads REQUIRED)
+if(GPULAUNCH_LAUNCHER)
+  find_package(fmt 8 REQUIRED)
+  find_package(nlohmann_json 3.10 REQUIRED)
+endif()

@@ -1,0 +1,27 @@
+# One target per folder. A folder may include only the folders that it names in DEPENDS.
+
+# gpulaunch_library(NAME [DEPENDS targets...] [PRIVATE libraries...])
+# Makes gpulaunch_NAME of every source in the current folder but its *_main.cpp files.
+function(gpulaunch_library name)
+  cmake_parse_arguments(ARG "" "" "DEPENDS;PRIVATE" ${ARGN})
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  list(FILTER sources EXCLUDE REGEX "[/_]main\\.cpp$")
+  add_library(gpulaunch_${name} STATIC ${sources})
+  target_include_directories(gpulaunch_${name} PUBLIC "${PROJECT_SOURCE_DIR}")
+  list(TRANSFORM ARG_DEPENDS PREPEND gpulaunch_)
+  target_link_libraries(gpulaunch_${name} PUBLIC ${ARG_DEPENDS} PRIVATE ${ARG_PRIVATE})
+  set_property(GLOBAL APPEND PROPERTY GPULAUNCH_LIBRARIES gpulaunch_${name})
+endfunction()
+
+# gpulaunch_program(NAME FOLDER MAIN DEPENDS targets...)
+# Puts the program in FOLDER, under the build tree and under the install prefix alike.
+function(gpulaunch_program name folder main)
+  cmake_parse_arguments(ARG "" "" "DEPENDS" ${ARGN})
+  add_executable(${name} ${main})
+  list(TRANSFORM ARG_DEPENDS PREPEND gpulaunch_)
+  target_link_libraries(${name} PRIVATE ${ARG_DEPENDS})
+  set_target_properties(${name} PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/${folder}"
+    INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS ${name} RUNTIME DESTINATION "${folder}")
+endfunction()

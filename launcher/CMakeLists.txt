@@ -1,0 +1,3 @@
+add_subdirectory(model)
+add_subdirectory(catalog)
+add_subdirectory(process)

@@ -1,0 +1,22 @@
+#include "launcher/catalog/catalog.hpp"
+
+#include "launcher/catalog/sections.hpp"
+
+namespace gpulaunch {
+
+std::vector<CatalogSection> catalog() {
+  return {
+      launch_section(),
+  };
+}
+
+const CatalogEntry* find_catalog_entry(std::string_view id) {
+  for (const CatalogSection& section : catalog()) {
+    for (const CatalogEntry& entry : section.entries) {
+      if (entry.id == id) return &entry;
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace gpulaunch

@@ -1,0 +1,1 @@
+gpulaunch_library(model DEPENDS base json machine)

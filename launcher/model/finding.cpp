@@ -1,0 +1,59 @@
+#include "launcher/model/finding.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "runtime/json/codec.hpp"
+
+namespace gpulaunch {
+
+std::span<const std::string_view> enum_names(Severity /*severity*/) {
+  static constexpr std::array<std::string_view, 3> names{"error", "warning", "note"};
+  return names;
+}
+
+void describe(Fields& field, Finding& finding) {
+  field("id", finding.id);
+  field("severity", finding.severity);
+  field("summary", finding.summary);
+  field("evidence", finding.evidence);
+  field("fix", finding.fix);
+  field("skippable", finding.skippable);
+}
+
+bool has_error(const Findings& findings) {
+  return std::any_of(findings.begin(), findings.end(),
+                     [](const Finding& finding) { return finding.severity == Severity::error; });
+}
+
+void append(Findings& findings, const Findings& more) {
+  findings.insert(findings.end(), more.begin(), more.end());
+}
+
+Findings apply_skips(Findings findings, const std::vector<std::string>& skipped_ids) {
+  Findings kept;
+  for (Finding& finding : findings) {
+    const bool named = std::count(skipped_ids.begin(), skipped_ids.end(), finding.id) > 0;
+    if (named && finding.severity != Severity::error) continue;
+    if (named && finding.skippable) {
+      finding = {finding.id, Severity::note, "skipped as asked: " + finding.summary};
+    }
+    kept.push_back(std::move(finding));
+  }
+  return kept;
+}
+
+Refusal::Refusal(Findings findings, int status) : findings_(std::move(findings)), status_(status) {}
+
+Refusal::Refusal(Finding finding, int status) : Refusal(Findings{std::move(finding)}, status) {}
+
+const char* Refusal::what() const noexcept {
+  return findings_.empty() ? "refused" : findings_.front().summary.c_str();
+}
+
+void reject_usage(std::string summary, std::string fix) {
+  throw Refusal(Finding{.id = "usage", .summary = std::move(summary), .fix = std::move(fix)},
+                exit_status::usage);
+}
+
+}  // namespace gpulaunch

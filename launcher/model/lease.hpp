@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+namespace gpulaunch {
+
+/// Another gpulaunch job's claim on a GPU.
+struct Lease {
+  std::string uuid;
+  int pid = 0;  // Of the gpulaunch that its user started. 0 if that is not known.
+  std::string user;
+  std::string ranks;  // "2", or "0,2" where ranks share the GPU.
+  std::string command;
+};
+
+}  // namespace gpulaunch

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace gpulaunch {
+
+/// The running executable, with links resolved.
+std::string own_path();
+/// A part of this installation, such as "gpulaunch-verifier" or "simulator". Throws Failure if it
+/// is missing.
+std::string private_path(std::string_view name);
+
+}  // namespace gpulaunch

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/base/descriptor.hpp"
+#include "runtime/base/environment.hpp"
+#include "runtime/base/error.hpp"
+
+namespace gpulaunch {
+
+inline constexpr int null_device = -1;
+
+struct SpawnRequest {
+  std::vector<std::string> argv;
+  std::string path;  // The file to run. Empty means argv[0], which must then be a path.
+  Environment env;
+  std::array<int, 3> stdio{null_device, null_device, null_device};
+  std::vector<int> cpus;    // Empty leaves the affinity alone.
+  bool foreground = false;  // Takes the controlling terminal, which must be its stdin.
+};
+
+/// exec failed, for the reason in `code`.
+class ExecFailure : public Failure {
+ public:
+  ExecFailure(const std::string& path, int error_code);
+  int code;
+};
+
+/// Starts a child that leads a process group of its own, has default signal handling, and is
+/// killed if the calling thread ends. Descriptors without close-on-exec pass through.
+pid_t spawn(const SpawnRequest& request);
+
+/// Lifts this process's soft limit on open files. Children get the original back.
+void raise_open_file_limit();
+
+/// Where a shell would find `name`. A file that cannot be executed counts if there is no better.
+std::optional<std::string> find_program(const std::string& name, const Environment& env);
+
+struct Pipe {
+  Descriptor read;   // Does not block.
+  Descriptor write;  // Blocks.
+};
+Pipe make_pipe();
+
+}  // namespace gpulaunch

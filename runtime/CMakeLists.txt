@@ -1,0 +1,7 @@
+if(NOT GPULAUNCH_LAUNCHER)
+  return()
+endif()
+
+add_subdirectory(base)
+add_subdirectory(json)
+add_subdirectory(machine)

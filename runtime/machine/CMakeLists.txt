@@ -1,0 +1,1 @@
+gpulaunch_library(machine DEPENDS base json)

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/base/reading.hpp"
+#include "runtime/machine/gpu.hpp"
+
+namespace gpulaunch {
+
+/// Operating-system CPU numbers, ascending.
+using CpuSet = std::vector<int>;
+
+struct Core {
+  CpuSet cpus;  // Its hardware threads.
+  int numa_node = 0;
+  int socket = 0;
+};
+
+/// A driver call that did not succeed.
+struct DriverFault {
+  std::string call;  // "dlopen libnvidia-ml.so.1", "nvmlInit", "cuInit"
+  int code = 0;      // 0 if the call gave none: it hung, crashed or could not be loaded.
+  std::string message;
+  bool timed_out = false;
+};
+
+/// What CUDA itself makes of one environment.
+struct CudaView {
+  std::optional<DriverFault> fault;
+  std::vector<std::string> uuids;  // By ordinal, spelt as NVML does: "GPU-..." or "MIG-...".
+};
+
+struct Machine {
+  std::string hostname;
+  bool simulated = false;
+  std::optional<DriverFault> nvml_fault;  // With this, `gpus` is empty.
+  Reading<std::string> driver;            // "580.178.04"
+  Reading<std::string> cuda;              // The newest CUDA that the driver supports: "13.0".
+  std::vector<Gpu> gpus;                  // By NvmlIndex.
+  std::optional<CudaView> cuda_view;      // Under the inherited mask, if CUDA was asked.
+  std::vector<Core> cores;                // The whole machine's.
+  CpuSet allowed_cpus;                    // Those that this job may use.
+};
+
+/// The NUMA nodes that have cores, ascending.
+std::vector<int> numa_nodes(const Machine& machine);
+
+}  // namespace gpulaunch

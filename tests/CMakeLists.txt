@@ -1,0 +1,15 @@
+find_package(GTest)
+if(NOT TARGET GTest::gmock_main)
+  message(STATUS "Left out the tests: GoogleTest and GoogleMock were not found")
+  return()
+endif()
+
+# One program per folder of unit/, so that a change relinks and reruns little.
+get_property(libraries GLOBAL PROPERTY GPULAUNCH_LIBRARIES)
+file(GLOB folders CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/unit" unit/*)
+foreach(folder IN LISTS folders)
+  file(GLOB sources CONFIGURE_DEPENDS unit/${folder}/*.cpp)
+  add_executable(${folder}_test ${sources})
+  target_link_libraries(${folder}_test PRIVATE ${libraries} GTest::gmock_main)
+  add_test(NAME unit.${folder} COMMAND ${folder}_test WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+endforeach()
