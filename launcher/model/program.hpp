@@ -1,0 +1,71 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/base/environment.hpp"
+#include "runtime/base/reading.hpp"
+
+namespace gpulaunch {
+
+/// What runs in the end, behind wrappers such as `env`.
+enum class ProgramKind { unknown, elf, python, container };
+enum class ContainerRuntime { none, apptainer, singularity, docker, podman };
+
+/// One NCCL library on disk.
+struct NcclCopy {
+  std::string path;
+  std::string origin;            // How it is found: "LD_LIBRARY_PATH", "the Python environment".
+  Reading<std::string> version;  // "2.28.9", where a file's name tells.
+};
+
+/// The NCCL that the job will load.
+struct NcclChoice {
+  NcclCopy copy;      // An empty path means that none was found: leave it to dlopen.
+  bool sure = false;  // If not, an NCCL that will not load or start merits only a warning.
+  std::vector<NcclCopy> shadowed;  // Other copies, later in the search.
+};
+
+enum class MpiFamily { unknown, open_mpi, mpich };
+
+struct MpiUse {
+  std::string evidence;  // "./app imports MPI_Init"
+  MpiFamily family = MpiFamily::unknown;
+  std::string library;   // Empty if it was not found.
+  std::string launcher;  // The path of the mpirun that goes with it. Likewise.
+};
+
+struct PythonProgram {
+  std::string interpreter;
+  std::vector<std::string> package_folders;  // In the order of the search.
+  std::vector<std::string> imports;  // Top-level names, those of the script's own modules too.
+  bool has_source = false;           // A script, a module or -c. Not so for a bare `python`.
+};
+
+/// What can be told of a command without running it.
+struct ProgramFacts {
+  std::vector<std::string> argv;  // As typed. Empty if there is no program.
+  size_t start = 0;               // Where in `argv` the program begins, after its wrappers.
+  Environment env;                // What the program gets, after `env NAME=VALUE`.
+  ProgramKind kind = ProgramKind::unknown;
+  std::string path;  // Of the file that runs. Empty if it was not found.
+
+  /// The command line decides alone what is loaded. A shell script or `uv run` may change that.
+  bool sure = false;
+  /// Why the real program cannot be seen, such as "run.sh is a shell script".
+  std::optional<std::string> hidden_by;
+  /// Why `--visible auto` means `all`, such as "train.py imports lightning".
+  std::optional<std::string> torch_import;
+  /// Set if the program starts ranks itself: "torchrun", "accelerate launch", "mpirun".
+  std::optional<std::string> launcher;
+  /// The mask that the command line sets itself, as in `env CUDA_VISIBLE_DEVICES=0 ./app`.
+  std::optional<std::string> own_mask;
+
+  NcclChoice nccl;
+  std::optional<MpiUse> mpi;
+  ContainerRuntime container = ContainerRuntime::none;
+  std::optional<PythonProgram> python;
+};
+
+}  // namespace gpulaunch
