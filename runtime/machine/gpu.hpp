@@ -2,12 +2,16 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "runtime/base/reading.hpp"
 
 namespace gpulaunch {
+
+class Fields;
 
 /// nvidia-smi's number: by PCI address.
 enum class NvmlIndex : unsigned {};
@@ -43,6 +47,30 @@ struct GpuLink {
   Reading<bool> p2p;
 };
 
+/// Why a GPU's clocks are held down: NVML's "clocks event reasons", less the harmless ones.
+enum class Slowdown { power_cap, hardware, thermal, hardware_thermal, power_brake };
+/// The driver's own verdict on what a GPU needs, in NVML's order.
+enum class Recovery { none, gpu_reset, node_reboot, drain_p2p, drain_and_reset };
+
+struct GpuHealth {
+  Reading<bool> remap_pending;  // Of memory rows, on Ampere and later.
+  Reading<bool> remap_failed;
+  Reading<bool> retirement_pending;   // Of memory pages, before Ampere.
+  Reading<uint64_t> ecc_uncorrected;  // Both counted since the driver was loaded.
+  Reading<uint64_t> ecc_corrected;
+  Reading<Recovery> recovery;
+  Reading<std::vector<Slowdown>> slowdowns;
+  Reading<int> temperature_c;
+  Reading<int> utilization_percent;
+  Reading<int> power_limit_w;
+  Reading<int> default_power_limit_w;
+  Reading<int> pcie_width;
+  Reading<int> pcie_max_width;
+  Reading<int> pcie_generation;
+  Reading<int> pcie_max_generation;
+  Reading<int> nvlinks_up;
+};
+
 struct Gpu {
   NvmlIndex index{};
   std::string uuid;  // "GPU-..."; empty for a lost GPU that will not tell.
@@ -59,6 +87,22 @@ struct Gpu {
   std::vector<MigSlice> mig_slices;
   std::vector<GpuLink> links;
   std::vector<GpuProcess> processes;
+  Reading<bool> persistence;
+  Reading<bool> ecc;
+  Reading<std::string> vbios;
+  GpuHealth health;
 };
+
+std::span<const std::string_view> enum_names(ComputeMode mode);
+std::span<const std::string_view> enum_names(GpuProcessKind kind);
+std::span<const std::string_view> enum_names(LinkKind kind);
+std::span<const std::string_view> enum_names(Slowdown slowdown);
+std::span<const std::string_view> enum_names(Recovery recovery);
+
+void describe(Fields& field, GpuProcess& process);
+void describe(Fields& field, MigSlice& slice);
+void describe(Fields& field, GpuLink& link);
+void describe(Fields& field, GpuHealth& health);
+void describe(Fields& field, Gpu& gpu);
 
 }  // namespace gpulaunch

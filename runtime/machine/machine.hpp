@@ -6,6 +6,7 @@
 
 #include "runtime/base/reading.hpp"
 #include "runtime/machine/gpu.hpp"
+#include "runtime/machine/host.hpp"
 
 namespace gpulaunch {
 
@@ -30,19 +31,27 @@ struct DriverFault {
 struct CudaView {
   std::optional<DriverFault> fault;
   std::vector<std::string> uuids;  // By ordinal, spelt as NVML does: "GPU-..." or "MIG-...".
+  Reading<std::string> version;    // Of the libcuda that loaded, which cuda-compat can raise.
 };
 
 struct Machine {
   std::string hostname;
   bool simulated = false;
-  std::optional<DriverFault> nvml_fault;  // With this, `gpus` is empty.
-  Reading<std::string> driver;            // "580.178.04"
-  Reading<std::string> cuda;              // The newest CUDA that the driver supports: "13.0".
-  std::vector<Gpu> gpus;                  // By NvmlIndex.
-  std::optional<CudaView> cuda_view;      // Under the inherited mask, if CUDA was asked.
-  std::vector<Core> cores;                // The whole machine's.
-  CpuSet allowed_cpus;                    // Those that this job may use.
+  std::optional<DriverFault> nvml_fault;    // With this, `gpus` is empty.
+  Reading<std::string> driver;              // "580.178.04"
+  Reading<std::string> cuda;                // The newest CUDA that the driver supports: "13.0".
+  std::vector<Gpu> gpus;                    // By NvmlIndex.
+  std::optional<CudaView> cuda_view;        // Under the inherited mask, if CUDA was asked.
+  std::vector<Core> cores;                  // The whole machine's.
+  CpuSet allowed_cpus;                      // Those that this job may use.
+  std::optional<DriverFault> health_fault;  // The GPUs were listed, but a later query hung.
+  Host host;
 };
+
+void describe(Fields& field, Core& core);
+void describe(Fields& field, DriverFault& fault);
+void describe(Fields& field, CudaView& view);
+void describe(Fields& field, Machine& machine);
 
 /// The NUMA nodes that have cores, ascending.
 std::vector<int> numa_nodes(const Machine& machine);

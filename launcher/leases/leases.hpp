@@ -1,0 +1,44 @@
+#pragma once
+
+// A lease is an abstract unix socket, bound to a name that holds the GPU's UUID. The kernel gives a
+// name to one socket at a time and frees it with the last descriptor, so a lease needs no daemon
+// and no file, works between users, and ends however its job ends. Nobody listens on these sockets.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "launcher/model/finding.hpp"
+#include "launcher/model/lease.hpp"
+#include "runtime/base/descriptor.hpp"
+#include "runtime/base/environment.hpp"
+
+namespace gpulaunch {
+
+/// The leases that one job can see, and those that it holds.
+class Leases {
+ public:
+  /// Jobs see each other if they agree on GPULAUNCH_LEASE_SCOPE and on being simulated.
+  explicit Leases(const Environment& env);
+
+  /// Other jobs' leases on these GPUs and MIG slices. Reserves nothing.
+  [[nodiscard]] std::vector<Lease> held_by_others(const std::vector<std::string>& uuids) const;
+
+  /// Keeps other jobs from choosing GPUs until the result is dropped, so that two jobs do not each
+  /// take a part of what both want. After a short wait it gives up: `take` is safe without it.
+  [[nodiscard]] Descriptor lock() const;
+
+  /// Takes all of `wanted`, until this object is dropped or the process ends. If another job holds
+  /// one, takes none and returns false; with `share`, that one is held beside it.
+  bool take(const std::vector<Lease>& wanted, bool share);
+
+  /// Says that leases do not work here, if they do not. `take` then succeeds without them.
+  [[nodiscard]] const std::optional<Finding>& note() const { return note_; }
+
+ private:
+  std::string prefix_;
+  std::vector<Descriptor> sockets_;
+  std::optional<Finding> note_;
+};
+
+}  // namespace gpulaunch

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <string>
+
+#include "runtime/base/duration.hpp"
+#include "runtime/base/environment.hpp"
+#include "runtime/machine/machine.hpp"
+
+namespace gpulaunch {
+
+enum class ProbeDepth {
+  cpus,   // No driver is loaded.
+  quick,  // What a launch needs, in tens of milliseconds. CUDA is asked only where that must be.
+  full,   // CUDA's view, and every fact of health, host and network.
+};
+
+struct ProbeRequest {
+  ProbeDepth depth = ProbeDepth::quick;
+  /// For each child. A driver that takes a minute to start is slow, not dead.
+  Duration deadline = std::chrono::seconds(180);
+  /// Called once a second during a long wait, with the call in progress and the time so far.
+  std::function<void(const std::string&, Duration)> on_waiting;
+};
+
+/// Observes the machine as a program started with `env` would. The driver is loaded only in
+/// children: what fails, crashes or hangs there is part of the result.
+Machine probe_machine(const Environment& env, const ProbeRequest& request = {});
+
+/// Whether only CUDA can say which GPUs the mask in `env` means.
+bool mask_needs_cuda(const Machine& machine, const Environment& env);
+
+}  // namespace gpulaunch
