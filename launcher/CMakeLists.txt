@@ -1,3 +1,5 @@
 add_subdirectory(model)
 add_subdirectory(catalog)
 add_subdirectory(process)
+add_subdirectory(plan)
+add_subdirectory(report)

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "launcher/model/finding.hpp"
+#include "launcher/model/request.hpp"
 #include "runtime/base/environment.hpp"
 #include "runtime/machine/machine.hpp"
 
@@ -15,23 +16,45 @@ struct Device {
   NvmlIndex index{};  // Of the card.
   std::string pci;
   std::string name;
+
+  [[nodiscard]] bool is_slice() const { return uuid.starts_with("MIG-"); }
+  bool operator==(const Device& other) const { return uuid == other.uuid; }
 };
 
 struct RankPlan {
   int rank = 0;
   int local_rank = 0;
   std::string host;
-  std::vector<Device> gpus;  // Empty in a CPU job.
-  CudaOrdinal device{};      // Of its first GPU, under its own mask.
-  CpuSet cpus;               // Empty leaves the inherited affinity alone.
-  Environment env;           // What is set on top of the inherited environment.
+  std::vector<Device> gpus;     // Empty in a CPU job.
+  std::vector<Device> visible;  // What its mask lists.
+  CudaOrdinal device{};         // Of its first GPU, under its own mask.
+  int slot = 0;                 // Differs among the ranks that share a GPU.
+  CpuSet cpus;                  // Empty leaves the inherited affinity alone.
+  int threads = 1;              // Its share of the cores.
+  Environment env;              // What is set on top of the inherited environment.
 };
 
 struct Plan {
   std::vector<RankPlan> ranks;  // Those that this agent starts.
   int world_size = 0;
+  int local_world_size = 0;  // More than ranks.size() where each task of mpirun is an agent.
   bool shares_gpus = false;  // Whether ranks really share a GPU, as --oversubscribe allows.
-  Findings findings;         // With an error that is not skippable, `ranks` is empty.
+  bool simulated = false;
+  Visibility visible = Visibility::own;  // Never `automatic`.
+  std::string visible_reason;            // Why `auto` chose it, if not by default.
+  MaskFormat mask_format = MaskFormat::uuid;
+  Findings findings;  // With an error that is not skippable, `ranks` is empty.
 };
+
+void describe(Fields& field, Device& device);
+/// The documented members: rank, local_rank, host, gpus, device, cpus and env.
+void describe(Fields& field, RankPlan& rank);
+
+/// The GPUs of this agent's ranks, each once, in rank order.
+std::vector<Device> devices_of(const Plan& plan);
+/// "GPU 2", or "GPU 0 slice MIG-5c89852c".
+std::string name_device(const Device& device);
+/// "GPU-a4f9c888": enough to tell GPUs apart, and accepted by --gpu-ids.
+std::string short_uuid(const std::string& uuid);
 
 }  // namespace gpulaunch

@@ -1,0 +1,45 @@
+#include "launcher/model/plan.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "runtime/json/codec.hpp"
+
+namespace gpulaunch {
+
+void describe(Fields& field, Device& device) {
+  field("uuid", device.uuid);
+  field("index", device.index);
+  field("pci", device.pci);
+  field("name", device.name);
+}
+
+void describe(Fields& field, RankPlan& rank) {
+  field("rank", rank.rank);
+  field("local_rank", rank.local_rank);
+  field("host", rank.host);
+  field("gpus", rank.gpus);
+  field("device", rank.device);
+  field("cpus", rank.cpus);
+  field("env", rank.env);
+}
+
+std::vector<Device> devices_of(const Plan& plan) {
+  std::vector<Device> devices;
+  for (const RankPlan& rank : plan.ranks) {
+    for (const Device& device : rank.gpus) {
+      if (std::count(devices.begin(), devices.end(), device) == 0) devices.push_back(device);
+    }
+  }
+  return devices;
+}
+
+std::string name_device(const Device& device) {
+  const std::string card = fmt::format("GPU {}", static_cast<unsigned>(device.index));
+  return device.is_slice() ? card + " slice " + short_uuid(device.uuid) : card;
+}
+
+std::string short_uuid(const std::string& uuid) { return uuid.substr(0, 12); }
+
+}  // namespace gpulaunch

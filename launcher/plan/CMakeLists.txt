@@ -1,0 +1,1 @@
+gpulaunch_library(plan DEPENDS base json machine model)

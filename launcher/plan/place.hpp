@@ -1,0 +1,19 @@
+#pragma once
+
+#include <vector>
+
+#include "launcher/model/lease.hpp"
+#include "launcher/model/plan.hpp"
+#include "launcher/model/request.hpp"
+
+namespace gpulaunch {
+
+/// Gives each rank of one node its GPUs and CPUs, numbering the ranks from 0. `env` is the
+/// inherited environment. A refusal is a plan with an error among its findings.
+Plan place_ranks(const Machine& machine, const PlanRequest& request,
+                 const std::vector<Lease>& leases = {}, const Environment& env = {});
+
+/// Whether all that is wrong with a plan is that others hold GPUs, so that --wait can help.
+bool only_needs_waiting(const Plan& plan);
+
+}  // namespace gpulaunch

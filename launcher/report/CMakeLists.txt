@@ -1,0 +1,1 @@
+gpulaunch_library(report DEPENDS base json machine model)
