@@ -1,0 +1,1 @@
+gpulaunch_library(driver DEPENDS base PRIVATE ${CMAKE_DL_LIBS})
