@@ -1,5 +1,6 @@
 add_subdirectory(model)
 add_subdirectory(catalog)
 add_subdirectory(process)
+add_subdirectory(store)
 add_subdirectory(plan)
 add_subdirectory(report)

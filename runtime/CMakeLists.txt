@@ -1,3 +1,6 @@
+add_subdirectory(wire)
+add_subdirectory(library)
+
 if(NOT GPULAUNCH_LAUNCHER)
   return()
 endif()

@@ -1,0 +1,1 @@
+gpulaunch_library(store DEPENDS base process runtime)

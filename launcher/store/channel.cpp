@@ -1,0 +1,96 @@
+#include "launcher/store/channel.hpp"
+
+#include <sys/socket.h>
+
+#include <array>
+
+#include "runtime/base/error.hpp"
+
+namespace gpulaunch {
+
+SharedFrame share_frame(const wire::Message& message) {
+  return std::make_shared<const std::string>(wire::frame(message));
+}
+
+Channel::Channel(EventLoop& loop, Descriptor socket, size_t limit_bytes)
+    : loop_(loop),
+      socket_(std::move(socket)),
+      reader_(limit_bytes),
+      readable_(loop.on_readable(socket_.get(), [this] { read(); })) {}
+
+void Channel::send(SharedFrame frame) {
+  if (!socket_) return;
+  queue_.push_back(std::move(frame));
+  if (queue_.size() == 1) write();
+}
+
+void Channel::write() {
+  while (!queue_.empty()) {
+    const std::string_view rest = std::string_view(*queue_.front()).substr(sent_of_front_);
+    const ssize_t sent =
+        ::send(socket_.get(), rest.data(), rest.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+    if (sent < 0 && (errno == EAGAIN || errno == EINTR)) {
+      if (!writable_) writable_ = loop_.on_writable(socket_.get(), [this] { write(); });
+      return;
+    }
+    // A broken socket is reported by read(), after what the peer had still sent.
+    sent_of_front_ += sent < 0 ? rest.size() : static_cast<size_t>(sent);
+    if (sent_of_front_ == queue_.front()->size()) {
+      queue_.pop_front();
+      sent_of_front_ = 0;
+    }
+  }
+  writable_.reset();
+}
+
+void Channel::read() {
+  static thread_local std::array<char, 65536> buffer;
+  const ssize_t count = ::recv(socket_.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
+  if (count < 0 && (errno == EAGAIN || errno == EINTR)) return;
+  if (count <= 0) return close(count == 0 ? 0 : errno);
+  reader_.feed({buffer.data(), static_cast<size_t>(count)});
+
+  const std::weak_ptr<void> alive = readable_;
+  try {
+    while (!alive.expired()) {
+      std::optional<wire::Message> message = reader_.next();
+      if (!message) return;
+      const auto handler = handlers_.on_message;  // A copy, since it may replace itself.
+      if (handler) handler(std::move(*message));
+    }
+  } catch (const wire::Malformed&) {
+    if (!alive.expired()) close(EPROTO);
+  }
+}
+
+void Channel::close(int reason) {
+  readable_.reset();
+  writable_.reset();
+  queue_.clear();
+  socket_.close();
+  if (const auto handler = std::exchange(handlers_, {}).on_closed) handler(reason);
+}
+
+Acceptor::Acceptor(EventLoop& loop, Descriptor socket,
+                   std::function<void(Descriptor)> on_connection)
+    : loop_(loop), socket_(std::move(socket)), on_connection_(std::move(on_connection)) {
+  constexpr int backlog = 65535;  // The kernel lowers this to what it allows.
+  if (::listen(socket_.get(), backlog) != 0) throw_errno("listen on a socket");
+  watch();
+}
+
+void Acceptor::watch() {
+  wait_ = loop_.on_readable(socket_.get(), [this] { accept(); });
+}
+
+void Acceptor::accept() {
+  Descriptor connection(::accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+  if (connection) {
+    on_connection_(std::move(connection));
+  } else if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM) {
+    // The socket stays ready, so trying again at once would spin.
+    wait_ = loop_.after(std::chrono::milliseconds(100), [this] { watch(); });
+  }
+}
+
+}  // namespace gpulaunch

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "launcher/process/event_loop.hpp"
+#include "launcher/store/channel.hpp"
+#include "launcher/store/store_state.hpp"
+
+namespace gpulaunch {
+
+/// The other end of the runtime library, for one start of the ranks. It listens on an abstract
+/// socket, serves this user alone, and answers while the loop runs.
+class StoreServer {
+ public:
+  /// Throws Failure.
+  StoreServer(EventLoop& loop, int world_size);
+  StoreServer(const StoreServer&) = delete;
+  StoreServer& operator=(const StoreServer&) = delete;
+  ~StoreServer();
+
+  /// The value of GPULAUNCH_STORE. Ranks also need GPULAUNCH_RANK and GPULAUNCH_WORLD_SIZE.
+  [[nodiscard]] const std::string& address() const { return address_; }
+  /// What a rank has set, if any has.
+  [[nodiscard]] std::optional<std::string> find(const std::string& key) const;
+  /// Calls back with the rank, key and value whenever a rank has set one.
+  using SetObserver = std::function<void(int, const std::string&, const std::string&)>;
+  void on_set(SetObserver observer) { on_set_ = std::move(observer); }
+  /// Those who wait for this rank fail at once, and are told why.
+  void rank_exited(int rank);
+
+ private:
+  void admit(Descriptor socket);
+  void receive(int64_t connection, wire::Message message);
+  void deliver(const StoreReplies& replies);
+
+  EventLoop& loop_;
+  std::string address_;
+  StoreState state_;
+  SetObserver on_set_;
+  // Deadlines count ticks, so that time spent suspended by Ctrl-Z does not count.
+  TimePoint ticked_time_;
+  EventLoop::Handle ticker_;
+  std::map<int64_t, std::unique_ptr<Channel>> connections_;
+  int64_t next_connection_ = 0;
+  Acceptor acceptor_;
+};
+
+}  // namespace gpulaunch
