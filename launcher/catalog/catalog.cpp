@@ -7,6 +7,8 @@ namespace gpulaunch {
 std::vector<CatalogSection> catalog() {
   return {
       launch_section(),
+      failure_section(),
+      message_section(),
   };
 }
 

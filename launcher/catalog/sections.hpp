@@ -5,5 +5,7 @@
 namespace gpulaunch {
 
 CatalogSection launch_section();
+CatalogSection failure_section();
+CatalogSection message_section();
 
 }  // namespace gpulaunch

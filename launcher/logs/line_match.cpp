@@ -1,0 +1,83 @@
+#include "launcher/logs/line_match.hpp"
+
+#include "launcher/logs/phrase_index.hpp"
+#include "runtime/base/text.hpp"
+
+namespace gpulaunch {
+namespace {
+
+constexpr std::string_view traceback_marker = "Traceback (most recent call last)";
+// Kaldi: "ERROR (nnet3-train[5.5]:Read():io.cc:12) ...". Other programs say "ERROR (" too.
+constexpr std::string_view kaldi_marker = "ERROR (";
+
+struct Vocabulary {
+  std::vector<std::string_view> phrases;
+  std::vector<const Signature*> owners;  // Null for a marker.
+  PhraseIndex index;
+};
+
+const Vocabulary& vocabulary() {
+  static const Vocabulary built = [] {
+    std::vector phrases{traceback_marker,    kaldi_marker,     own_count_marker,
+                        status_count_marker, ras_count_marker, report_rank_marker};
+    std::vector<const Signature*> owners(phrases.size());
+    for (const Signature& signature : signatures()) {
+      phrases.insert(phrases.end(), signature.phrases.begin(), signature.phrases.end());
+      owners.resize(phrases.size(), &signature);
+    }
+    return Vocabulary{phrases, owners, PhraseIndex(phrases)};
+  }();
+  return built;
+}
+
+// Within one line the loss of a peer is the more exact statement: it comes wrapped in NCCL's
+// "system error", in C++'s what(), and in XGBoost's "Check failed".
+bool says_more(const Signature& left, const Signature& right) {
+  const auto is_wrapping = [](const Signature& signature) {
+    return signature.weight == Weight::vague || signature.weight == Weight::exception;
+  };
+  if (left.weight == Weight::exception && right.weight != Weight::echo) return false;
+  if (right.weight == Weight::exception && left.weight != Weight::echo) return true;
+  if (is_wrapping(left) && right.weight == Weight::victim) return false;
+  if (is_wrapping(right) && left.weight == Weight::victim) return true;
+  return outranks(left, right);
+}
+
+}  // namespace
+
+LineMatch match_line(std::string_view line) {
+  static const Signature& own_error = signature_named("program-error");
+  const Vocabulary& known = vocabulary();
+  LineMatch match;
+  known.index.search(line, [&](PhraseIndex::Hit hit) {
+    const Signature* signature = known.owners[hit.phrase];
+    if (signature == nullptr) {
+      const std::string_view marker = known.phrases[hit.phrase];
+      if (marker == traceback_marker) {
+        match.opens_traceback = true;
+      } else if (marker != kaldi_marker) {
+        match.holds_number = true;
+      } else if (contains(line.substr(hit.position, 120), "():")) {
+        signature = &own_error;
+      }
+    }
+    if (signature != nullptr &&
+        (match.signature == nullptr || says_more(*signature, *match.signature))) {
+      match.signature = signature;
+      match.position = hit.position;
+    }
+    return true;
+  });
+  return match;
+}
+
+std::optional<size_t> find_known_phrase(std::string_view text) {
+  std::optional<size_t> position;
+  vocabulary().index.search(text, [&](PhraseIndex::Hit hit) {
+    position = hit.position;
+    return false;
+  });
+  return position;
+}
+
+}  // namespace gpulaunch

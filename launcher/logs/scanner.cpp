@@ -1,0 +1,180 @@
+#include "launcher/logs/scanner.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "launcher/logs/line_match.hpp"
+#include "runtime/base/text.hpp"
+
+namespace gpulaunch {
+namespace {
+
+constexpr size_t longest_line = 64 << 10;  // A longer one is read in pieces.
+constexpr size_t piece_overlap = 256;      // So that no phrase is cut in two.
+constexpr size_t kept_width = 600;
+constexpr size_t most_ranks = 4096;
+// Other ranks' lines come between those of a traceback, but one that was cut off must not keep
+// the rest of the log on the slow path.
+constexpr uint64_t longest_traceback_gap = 200;
+
+size_t count_line_ends(std::string_view text) {
+  // Counting in a byte lets the compiler use the full width of a vector.
+  size_t total = 0;
+  for (; !text.empty(); text.remove_prefix(std::min<size_t>(text.size(), 240))) {
+    uint8_t count = 0;
+    for (const char byte : text.substr(0, 240)) count += byte == '\n' ? 1 : 0;
+    total += count;
+  }
+  return total;
+}
+
+size_t start_of_line(std::string_view text, size_t position) {
+  const void* end = ::memrchr(text.data(), '\n', position);
+  return end == nullptr ? 0 : static_cast<size_t>(static_cast<const char*>(end) - text.data()) + 1;
+}
+
+// The part of a line that begins near its phrase: a progress bar or megabytes may come first.
+std::string_view around(std::string_view text, size_t position) {
+  size_t start = position > kept_width / 2 ? position - 40 : 0;
+  if (const size_t redraw = text.substr(start, position - start).rfind('\r');
+      redraw != std::string_view::npos) {
+    start += redraw + 1;
+  }
+  return text.substr(start, kept_width);
+}
+
+bool is_only_mentioned(const Signature& signature, std::string_view text) {
+  text = text.substr(0, kept_width);
+  if (contains(text, "NCCL INFO")) return true;
+  return signature.survivable &&
+         (contains(text, "WARNING") || contains(text, "Warning") || contains(text, "etrying"));
+}
+
+bool replaces(const Signature& signature, bool raised, const Sighting& old) {
+  const Signature& before = *old.signature;
+  if (raised && signature.weight >= Weight::exception && before.weight <= Weight::cause) {
+    // What was only logged has been survived, and of two unknown exceptions the last was fatal.
+    if (!old.raised && before.survivable && signature.weight == Weight::exception) return true;
+    if (&before == &signature) return !old.raised || signature.weight == Weight::exception;
+  }
+  // NCCL gives its vague code first, and the line about the lost peer after it.
+  if (before.weight == Weight::vague && signature.weight == Weight::victim) return true;
+  if (before.weight == Weight::victim && signature.weight == Weight::vague) return false;
+  return outranks(signature, before);
+}
+
+}  // namespace
+
+void LogScanner::feed(std::string_view bytes) {
+  const size_t old_size = pending_.size();
+  escapes_.append(pending_, bytes);
+  const std::string_view fresh = std::string_view(pending_).substr(old_size);
+  if (const size_t whole = start_of_line(fresh, fresh.size()); whole > 0) {
+    scan(std::string_view(pending_).substr(0, old_size + whole));
+    pending_.erase(0, old_size + whole);
+  }
+  if (pending_.size() > longest_line) {
+    scan(pending_);
+    pending_.erase(0, pending_.size() - piece_overlap);
+  }
+}
+
+RankLogs LogScanner::finish() {
+  if (!pending_.empty()) scan(pending_ + '\n');
+  pending_.clear();
+  return std::move(logs_);
+}
+
+void LogScanner::scan(std::string_view block) {
+  while (!block.empty()) {
+    if (lines_ > last_traceback_line_ + longest_traceback_gap) tracebacks_.clear();
+    if (tracebacks_.empty()) {
+      const auto phrase = find_known_phrase(block);
+      const size_t skipped = phrase ? start_of_line(block, *phrase) : block.size();
+      lines_ += count_line_ends(block.substr(0, skipped));
+      block.remove_prefix(skipped);
+    }
+    const size_t end = block.find('\n');
+    read_line(block.substr(0, end));
+    if (end == std::string_view::npos) return;
+    ++lines_;
+    block.remove_prefix(end + 1);
+  }
+}
+
+void LogScanner::read_line(std::string_view line) {
+  const auto [label, text] = remove_labels(line);
+  if (text.empty() || text == "\r") return;
+  const int speaker = only_rank_.value_or(label.value_or(unlabelled));
+
+  std::optional<Traceback> ended;
+  if (const auto open = tracebacks_.find(speaker); open != tracebacks_.end()) {
+    last_traceback_line_ = lines_;
+    if (text.starts_with("  File \"")) open->second.frame = text.substr(2, kept_width);
+    if (text.starts_with("  ")) return;  // Source code, which may quote any phrase.
+    ended = std::move(open->second);
+    tracebacks_.erase(open);
+  }
+
+  const LineMatch match = match_line(text);
+  if (match.opens_traceback && tracebacks_.size() < most_ranks) {
+    tracebacks_[speaker] = {};
+    last_traceback_line_ = lines_;
+    return;
+  }
+  if (match.holds_number) read_counts(speaker, text);
+  if (match.signature == nullptr) {
+    static const Signature& own_error = signature_named("program-error");
+    if (ended) record(speaker, own_error, around(text, 0), &*ended);
+    return;
+  }
+  record(speaker, *match.signature, around(text, match.position), ended ? &*ended : nullptr);
+}
+
+void LogScanner::read_counts(int rank, std::string_view text) {
+  if (const auto reported = number_after(text, report_rank_marker)) reported_rank_ = reported;
+  std::optional<int> count = number_after(text, own_count_marker);
+  if (!count) count = number_after(text, status_count_marker);
+  if (rank == unlabelled) rank = number_after(text, "Rank ").value_or(unlabelled);
+  if (!count) count = number_after(text, ras_count_marker);
+  if (RankLog* log = count ? log_of(rank) : nullptr) log->collectives = count;
+}
+
+void LogScanner::record(int rank, const Signature& signature, std::string_view text,
+                        const Traceback* ended) {
+  const bool from_launcher =
+      signature.weight == Weight::death || signature.weight == Weight::verdict;
+  if (!only_rank_ && (from_launcher || rank == unlabelled)) {
+    const bool in_report = reported_rank_ && text.starts_with("  traceback : ");
+    rank = in_report ? *reported_rank_ : rank_mentioned(text).value_or(rank);
+  }
+  if (signature.weight == Weight::verdict && rank == unlabelled) rank = whole_job;
+  RankLog* log = log_of(rank);
+  const bool raised = ended != nullptr;
+  if (log == nullptr || (log->sighting && !replaces(signature, raised, *log->sighting))) return;
+  if (!raised && is_only_mentioned(signature, text)) return;
+  Sighting& sighting = log->sighting ? *log->sighting : log->sighting.emplace();
+  sighting.signature = &signature;
+  sighting.text = trim(text);
+  sighting.frame = raised ? trim(ended->frame) : "";
+  sighting.line = lines_ + 1;
+  sighting.raised = raised;
+}
+
+RankLog* LogScanner::log_of(int rank) {
+  if (const auto found = logs_.find(rank); found != logs_.end()) return &found->second;
+  return logs_.size() < most_ranks ? &logs_[rank] : &logs_[unlabelled];
+}
+
+RankLog scan_tail(std::string_view tail) {
+  LogScanner scanner(0);
+  scanner.feed(tail);
+  return scanner.finish()[0];
+}
+
+bool shows_own_failure(std::string_view tail) {
+  const RankLog log = scan_tail(tail);
+  return log.sighting && log.sighting->signature->weight >= Weight::exception;
+}
+
+}  // namespace gpulaunch
