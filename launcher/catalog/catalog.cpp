@@ -9,6 +9,7 @@ std::vector<CatalogSection> catalog() {
       launch_section(),
       failure_section(),
       message_section(),
+      driver_section(),
   };
 }
 

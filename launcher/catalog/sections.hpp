@@ -7,5 +7,6 @@ namespace gpulaunch {
 CatalogSection launch_section();
 CatalogSection failure_section();
 CatalogSection message_section();
+CatalogSection driver_section();
 
 }  // namespace gpulaunch

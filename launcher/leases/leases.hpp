@@ -28,15 +28,23 @@ class Leases {
   /// take a part of what both want. After a short wait it gives up: `take` is safe without it.
   [[nodiscard]] Descriptor lock() const;
 
-  /// Takes all of `wanted`, until this object is dropped or the process ends. If another job holds
-  /// one, takes none and returns false; with `share`, that one is held beside it.
+  /// Takes all of `wanted`, in place of what it held, until it is dropped or the process ends. If
+  /// another job holds one, takes none and returns false; with `share`, that one is held beside it.
+  /// The `user` of a wanted lease is not read.
   bool take(const std::vector<Lease>& wanted, bool share);
 
   /// Says that leases do not work here, if they do not. `take` then succeeds without them.
   [[nodiscard]] const std::optional<Finding>& note() const { return note_; }
 
  private:
-  std::string prefix_;
+  [[nodiscard]] std::string slot_name(const std::string& uuid, int slot) const;
+  [[nodiscard]] bool is_held_by_other(const std::string& name) const;
+  Descriptor bind_slot(const Lease& lease, bool share, std::string& name) const;
+
+  std::string scope_;
+  std::string enclosing_rank_;  // Inside a rank of another job: which, and its GPUs.
+  std::string enclosing_gpus_;
+  std::vector<std::string> held_names_;
   std::vector<Descriptor> sockets_;
   std::optional<Finding> note_;
 };

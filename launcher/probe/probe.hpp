@@ -28,7 +28,4 @@ struct ProbeRequest {
 /// children: what fails, crashes or hangs there is part of the result.
 Machine probe_machine(const Environment& env, const ProbeRequest& request = {});
 
-/// Whether only CUDA can say which GPUs the mask in `env` means.
-bool mask_needs_cuda(const Machine& machine, const Environment& env);
-
 }  // namespace gpulaunch

@@ -11,7 +11,8 @@ namespace gpulaunch {
 /// Throws Refusal if there is no such machine, or its file is broken.
 Environment simulation_environment(const std::string& name_or_file, const Environment& env);
 
-/// Replaces what was read from this computer's kernel with what the machine file says.
-void replay_host(Machine& machine, const Machine& described);
+/// Where `env` names a simulated machine, replaces what was read from this computer's kernel with
+/// what its file says. The GPUs have come through the simulator's libraries already.
+void replay_host(Machine& machine, const Environment& env);
 
 }  // namespace gpulaunch

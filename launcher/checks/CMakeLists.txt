@@ -1,0 +1,1 @@
+gpulaunch_library(checks DEPENDS model)

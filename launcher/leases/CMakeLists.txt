@@ -1,0 +1,1 @@
+gpulaunch_library(leases DEPENDS model process)

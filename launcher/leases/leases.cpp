@@ -1,0 +1,135 @@
+#include "launcher/leases/leases.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "launcher/leases/socket_names.hpp"
+#include "launcher/process/accounts.hpp"
+#include "runtime/base/duration.hpp"
+#include "runtime/base/error.hpp"
+#include "runtime/base/text.hpp"
+
+namespace gpulaunch {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Jobs that share a GPU each hold a slot, so that it stays busy until the last has gone.
+constexpr int slots_per_gpu = 16;
+constexpr std::string_view name_prefix = "gpulaunch/";
+
+/// FNV-1a: unlike std::hash, the same in every build, and different builds share a machine.
+std::string name_for(std::string_view key) {
+  uint64_t hash = 0xcbf29ce484222325;
+  for (const char byte : key) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
+  return fmt::format("{}{:016x}", name_prefix, hash);
+}
+
+/// A second socket's name says who holds a slot, even while the holder is stopped.
+std::string holder_name(const std::string& slot, const Lease& lease) {
+  return fmt::format("{} {} {} {} {}", slot, lease.pid, ::getuid(), lease.ranks,
+                     printable(lease.command));
+}
+
+/// Anyone can bind any name, so this is text to show and nothing more.
+Lease read_holder(const std::string& uuid, const std::string& slot,
+                  const std::vector<std::string>& names) {
+  for (const std::string& name : names) {
+    const std::vector<std::string_view> words = split(name, ' ');
+    if (words.size() < 4 || words[0] != slot) continue;
+    const auto uid = parse_integer<uid_t>(words[2]);
+    return {.uuid = uuid,
+            .pid = std::max(parse_integer<int>(words[1]).value_or(0), 0),
+            .user = uid ? user_name(*uid) : "",
+            .ranks = std::string(words[3]),
+            .command = join({words.begin() + 4, words.end()}, " ")};
+  }
+  return {.uuid = uuid};
+}
+
+}  // namespace
+
+Leases::Leases(const Environment& env) {
+  const auto value = [&](std::string_view name) { return lookup(env, name).value_or(""); };
+  scope_ = value("GPULAUNCH_LEASE_SCOPE") + '\n' + value("GPULAUNCH_SIMULATE");
+  enclosing_rank_ = value("TORCHELASTIC_RUN_ID") + '\n' + value("GPULAUNCH_RANK");
+  enclosing_gpus_ = value("GPULAUNCH_GPU_UUID");
+}
+
+std::string Leases::slot_name(const std::string& uuid, int slot) const {
+  // A rank's GPUs are leased afresh among the jobs that it starts.
+  const std::string_view within = contains(enclosing_gpus_, uuid) ? enclosing_rank_.c_str() : "";
+  return fmt::format("{}/{}", name_for(fmt::format("{}\n{}\n{}", scope_, within, uuid)), slot);
+}
+
+bool Leases::is_held_by_other(const std::string& name) const {
+  return std::count(held_names_.begin(), held_names_.end(), name) == 0 && name_is_bound(name);
+}
+
+std::vector<Lease> Leases::held_by_others(const std::vector<std::string>& uuids) const {
+  std::vector<Lease> leases;
+  std::vector<std::string> names;
+  for (const std::string& uuid : uuids) {
+    for (int slot = 0; slot < slots_per_gpu; ++slot) {
+      const std::string name = slot_name(uuid, slot);
+      if (!is_held_by_other(name)) continue;
+      if (leases.empty()) names = list_bound_names(name_prefix);
+      leases.push_back(read_holder(uuid, name, names));
+    }
+  }
+  return leases;
+}
+
+Descriptor Leases::lock() const {
+  // Choosing takes a millisecond, so a longer holder is stopped or means harm.
+  const TimePoint deadline = Clock::now() + 2s;
+  try {
+    for (; Clock::now() < deadline; std::this_thread::sleep_for(1ms)) {
+      if (Descriptor socket = bind_name(name_for(scope_) + "/lock")) return socket;
+    }
+  } catch (const Failure&) {
+    return {};  // `take` meets the same failure, and reports it.
+  }
+  return {};
+}
+
+Descriptor Leases::bind_slot(const Lease& lease, bool share, std::string& name) const {
+  for (int slot = 0; slot < (share ? slots_per_gpu : 1); ++slot) {
+    name = slot_name(lease.uuid, slot);
+    if (Descriptor socket = bind_name(name)) return socket;
+  }
+  return {};
+}
+
+bool Leases::take(const std::vector<Lease>& wanted, bool share) {
+  sockets_.clear();
+  held_names_.clear();
+  try {
+    for (const Lease& lease : wanted) {
+      std::string name;
+      Descriptor slot = bind_slot(lease, share, name);
+      const bool bound = static_cast<bool>(slot);
+      if (bound) {
+        held_names_.push_back(name);
+        sockets_.push_back(std::move(slot));
+        sockets_.push_back(bind_name(holder_name(name, lease)));
+      }
+      if (!share && (!bound || !held_by_others({lease.uuid}).empty())) {
+        sockets_.clear();
+        held_names_.clear();
+        return false;
+      }
+    }
+  } catch (const Failure& failure) {
+    note_ = Finding{.id = "leases-unavailable",
+                    .severity = Severity::note,
+                    .summary = "this job's GPUs are not leased, so another job may take them too",
+                    .evidence = {failure.what()},
+                    .fix = "give jobs that run at the same time different --gpu-ids"};
+  }
+  return true;
+}
+
+}  // namespace gpulaunch

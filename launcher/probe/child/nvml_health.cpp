@@ -1,0 +1,83 @@
+#include "launcher/probe/child/nvml_device.hpp"
+
+namespace gpulaunch {
+namespace {
+
+using nvml::Result;
+
+Reading<uint64_t> read_ecc_errors(const NvmlDevice& device, nvml::EccError kind) {
+  uint64_t count = 0;
+  return device.reading<uint64_t>(
+      device.api.ecc_errors(device.handle, kind, nvml::EccCounter::since_load, &count), count);
+}
+
+Reading<Recovery> read_recovery(const NvmlDevice& device) {
+  nvml::FieldValue field{.field = nvml::Field::recovery_action};
+  Result result = device.api.field_values(device.handle, 1, &field);
+  if (result == Result::success) result = field.result;
+  if (result == Result::success && field.value.u32 >= enum_names(Recovery{}).size()) {
+    return Unavailable{"action " + std::to_string(field.value.u32) + " is newer than gpulaunch"};
+  }
+  return device.reading<Recovery>(result, field.value.u32);
+}
+
+Reading<std::vector<Slowdown>> read_slowdowns(const NvmlDevice& device) {
+  constexpr std::array<std::pair<uint64_t, Slowdown>, 5> meanings{{
+      {nvml::clock_reason::power_cap, Slowdown::power_cap},
+      {nvml::clock_reason::hardware_slowdown, Slowdown::hardware},
+      {nvml::clock_reason::software_thermal, Slowdown::thermal},
+      {nvml::clock_reason::hardware_thermal, Slowdown::hardware_thermal},
+      {nvml::clock_reason::power_brake, Slowdown::power_brake},
+  }};
+  uint64_t bits = 0;
+  const Result result = device.api.clock_reasons(device.handle, &bits);
+  std::vector<Slowdown> slowdowns;
+  for (const auto& [bit, slowdown] : meanings) {
+    if ((bits & bit) != 0) slowdowns.push_back(slowdown);
+  }
+  return device.reading<std::vector<Slowdown>>(result, slowdowns);
+}
+
+Reading<int> read_watts(const NvmlDevice& device, const nvml::Call<nvml::Device, unsigned*>& call) {
+  unsigned milliwatts = 0;
+  const Result result = call(device.handle, &milliwatts);
+  return device.reading<int>(result, milliwatts / 1000);
+}
+
+}  // namespace
+
+void read_health(const NvmlDevice& device, Gpu& gpu, bool everything) {
+  const nvml::Api& api = device.api;
+  GpuHealth& health = gpu.health;
+  std::array<unsigned, 4> rows{};
+  const Result remap = api.remapped_rows(device.handle, rows.data(), &rows[1], &rows[2], &rows[3]);
+  health.remap_pending = device.reading<bool>(remap, rows[2]);
+  health.remap_failed = device.reading<bool>(remap, rows[3]);
+  health.retirement_pending = device.ask<bool>(api.retired_pages_pending);
+  health.ecc_uncorrected = read_ecc_errors(device, nvml::EccError::uncorrected);
+  health.ecc_corrected = read_ecc_errors(device, nvml::EccError::corrected);
+  health.recovery = read_recovery(device);
+  health.slowdowns = read_slowdowns(device);
+  health.pcie_width = device.ask<int>(api.pcie_width);
+  health.pcie_max_width = device.ask<int>(api.max_pcie_width);
+
+  // These explain a slowdown or a narrow link, so a launch needs them only if it meets one.
+  const auto* slowdowns = known(health.slowdowns);
+  const bool slowed = slowdowns != nullptr && !slowdowns->empty();
+  if (!everything && !slowed && health.pcie_width == health.pcie_max_width) return;
+  unsigned temperature = 0;
+  health.temperature_c = device.reading<int>(
+      api.temperature(device.handle, nvml::Sensor::gpu, &temperature), temperature);
+  nvml::Utilization utilization{};
+  health.utilization_percent =
+      device.reading<int>(api.utilization(device.handle, &utilization), utilization.gpu_percent);
+  health.pcie_generation = device.ask<int>(api.pcie_generation);
+  health.pcie_max_generation = device.ask<int>(api.max_pcie_generation);
+  health.power_limit_w = read_watts(device, api.power_limit_mw);
+  health.default_power_limit_w = read_watts(device, api.default_power_limit_mw);
+  int current = 0;
+  int pending = 0;
+  gpu.ecc = device.reading<bool>(api.ecc_mode(device.handle, &current, &pending), current);
+}
+
+}  // namespace gpulaunch

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+
+namespace gpulaunch {
+
+/// A user's login name, or "uid 1001" where it has none, as in most containers.
+std::string user_name(uid_t uid);
+
+}  // namespace gpulaunch
