@@ -6,10 +6,7 @@ namespace gpulaunch {
 
 std::vector<CatalogSection> catalog() {
   return {
-      launch_section(),
-      failure_section(),
-      message_section(),
-      driver_section(),
+      mapping_section(), launch_section(), failure_section(), message_section(), driver_section(),
   };
 }
 

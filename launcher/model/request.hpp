@@ -16,7 +16,7 @@ std::span<const std::string_view> enum_names(Visibility visibility);
 std::span<const std::string_view> enum_names(MaskFormat format);
 std::span<const std::string_view> enum_names(Binding binding);
 
-/// As `gpus_per_rank`: every GPU, divided evenly among the ranks.
+/// As `gpus_per_rank`: every GPU that the job may use.
 inline constexpr int all_gpus = 0;
 
 /// What is asked of one node.

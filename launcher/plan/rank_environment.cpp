@@ -72,8 +72,10 @@ Environment default_variables(const Plan& plan, const RankPlan& rank, const JobI
 Environment mask_environment(const std::vector<Device>& visible, MaskFormat format) {
   std::vector<std::string> entries;
   entries.reserve(visible.size());
+  // A MIG slice has no number, and the driver stops reading where numbers and UUIDs meet.
+  const bool numbered = format == MaskFormat::index && std::none_of(visible.begin(), visible.end(),
+                                                                    std::mem_fn(&Device::is_slice));
   for (const Device& gpu : visible) {
-    const bool numbered = format == MaskFormat::index && !gpu.is_slice();
     entries.push_back(numbered ? std::to_string(static_cast<unsigned>(gpu.index)) : gpu.uuid);
   }
   Environment env{{std::string(mask_variable), join(entries, ",")}};

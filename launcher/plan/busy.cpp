@@ -1,0 +1,91 @@
+#include "launcher/plan/busy.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "launcher/plan/grant.hpp"
+
+namespace gpulaunch {
+namespace {
+
+// The driver reserves up to 1 GiB, and under WSL or in a container a desktop's share has no owner.
+constexpr uint64_t least_unowned_mib = 2048;
+
+struct Usage {
+  std::vector<GpuProcess> processes;
+  Reading<uint64_t> memory_mib;
+  Reading<uint64_t> free_mib;
+};
+
+Usage usage_of(const Machine& machine, const Device& device) {
+  const Gpu* card = card_of(machine, device);
+  if (card == nullptr) return {};
+  for (const MigSlice& slice : card->mig_slices) {
+    if (slice.uuid == device.uuid) return {slice.processes, slice.memory_mib, slice.free_mib};
+  }
+  return {card->processes, card->memory_mib, card->free_mib};
+}
+
+bool has_process(const Usage& usage, GpuProcessKind kind) {
+  return std::any_of(usage.processes.begin(), usage.processes.end(),
+                     [kind](const GpuProcess& process) { return process.kind == kind; });
+}
+
+std::string name_holder(int pid, const std::string& user, const std::string& command) {
+  std::string text = pid != 0 ? fmt::format("pid {}", pid) : "pid unknown";
+  if (!user.empty()) text += ", user " + user;
+  if (!command.empty()) text += ": " + command;
+  return text;
+}
+
+}  // namespace
+
+std::vector<std::string> holders_of(const Machine& machine, const Device& device,
+                                    const std::vector<Lease>& leases) {
+  std::vector<std::string> holders;
+  for (const Lease& lease : leases) {
+    if (lease.uuid != device.uuid) continue;
+    holders.push_back("leased by gpulaunch, " + name_holder(lease.pid, lease.user, lease.command));
+  }
+  if (!holders.empty()) return holders;  // Its processes are that job's ranks.
+
+  const Usage usage = usage_of(machine, device);
+  const uint64_t* total = known(usage.memory_mib);
+  uint64_t explained = 0;
+  for (const GpuProcess& process : usage.processes) {
+    const uint64_t* held = known(process.memory_mib);
+    // One whose use is unknown may be the owner of all that is missing.
+    explained += held != nullptr ? *held : (total != nullptr ? *total : 0);
+    const bool hoards = process.kind == GpuProcessKind::graphics && held != nullptr &&
+                        total != nullptr && *held > std::max(*total / 2, least_unowned_mib);
+    if (process.kind != GpuProcessKind::compute && !hoards) continue;
+    holders.push_back(fmt::format("{} by {}", held ? fmt::format("{} MiB held", *held) : "used",
+                                  name_holder(process.pid, process.user, process.command)));
+  }
+  const uint64_t* free = known(usage.free_mib);
+  if (holders.empty() && total != nullptr && free != nullptr &&
+      *total > *free + explained + std::max(*total / 4, least_unowned_mib)) {
+    holders.push_back(fmt::format("{} of {} MiB held by a process that cannot be seen from here",
+                                  *total - *free, *total));
+  }
+  return holders;
+}
+
+bool is_exclusive(const Machine& machine, const Device& device) {
+  const Gpu* card = card_of(machine, device);
+  const ComputeMode* mode = card != nullptr ? known(card->compute_mode) : nullptr;
+  return mode != nullptr && *mode == ComputeMode::exclusive &&
+         !has_process(usage_of(machine, device), GpuProcessKind::mps_server);
+}
+
+bool is_locked(const Machine& machine, const Device& device) {
+  return is_exclusive(machine, device) &&
+         has_process(usage_of(machine, device), GpuProcessKind::compute);
+}
+
+bool has_processes(const Machine& machine, const Device& device) {
+  return !usage_of(machine, device).processes.empty();
+}
+
+}  // namespace gpulaunch

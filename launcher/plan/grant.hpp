@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "launcher/model/plan.hpp"
+
+namespace gpulaunch {
+
+struct UnusableGpu {
+  Device device;
+  std::string reason;  // "is lost"
+};
+
+/// The GPUs that a job may choose among: the inherited mask's, or with none the machine's.
+struct Grant {
+  std::optional<std::string> mask;
+  std::vector<Device> devices;  // In the mask's order, with those that are unusable.
+  std::vector<Device> hidden;   // By the mask.
+  std::vector<UnusableGpu> unusable;
+  /// The mask is not read as it was probably meant. An error if it leaves no GPU, else a warning.
+  std::optional<Finding> slip;
+  Findings findings;  // Everything else. With an error, `devices` is empty.
+};
+
+Grant read_grant(const Machine& machine, const Environment& env);
+
+/// Every card, or its slices if it is split, in nvidia-smi's order.
+std::vector<Device> all_devices(const Machine& machine);
+/// Null if this process cannot see the card.
+const Gpu* card_of(const Machine& machine, const Device& device);
+/// The NUMA node of its card, or -1.
+int numa_node_of(const Machine& machine, const Device& device);
+/// "GPU 0  TITAN Xp  GPU-a4f9c888" for each, as evidence.
+std::vector<std::string> list_devices(const std::vector<Device>& devices);
+
+}  // namespace gpulaunch

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "launcher/model/plan.hpp"
+#include "runtime/machine/mask.hpp"
+
+namespace gpulaunch {
+
+/// "CUDA_VISIBLE_DEVICES='0 1'"
+std::string show_mask(const std::string& mask);
+
+/// Whether this is how a scheduler, or a person, says "no GPUs".
+bool grants_nothing(const std::string& mask);
+Finding no_gpu_granted(const std::string& mask, const Environment& env);
+
+/// How to ask the scheduler whose job this is for GPUs. Nothing outside a job.
+std::optional<std::string> scheduler_request(size_t gpus, const Environment& env);
+
+/// What went wrong between writing a mask and reading it, if anything did, with the value that was
+/// probably meant. `visible` is what CUDA makes of it.
+std::optional<Finding> diagnose_mask(const std::string& mask, const MaskReading& reading,
+                                     const std::vector<Device>& visible, const Machine& machine,
+                                     const Environment& env);
+
+}  // namespace gpulaunch

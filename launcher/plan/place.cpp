@@ -1,0 +1,207 @@
+#include "launcher/plan/place.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "launcher/plan/arrange.hpp"
+#include "launcher/plan/busy.hpp"
+#include "launcher/plan/choose.hpp"
+#include "launcher/plan/mask_advice.hpp"
+#include "runtime/base/text.hpp"
+
+namespace gpulaunch {
+namespace {
+
+struct Demand {
+  size_t ranks = 0;
+  size_t each = 0;
+
+  [[nodiscard]] size_t gpus() const { return ranks * each; }
+  [[nodiscard]] std::string text() const {
+    return fmt::format("{} {} {}", count_of(ranks, "rank"), ranks == 1 ? "needs" : "need",
+                       count_of(gpus(), "GPU"));
+  }
+};
+
+Finding too_few(const Demand& demand, size_t usable, const Grant& grant, const PlanRequest& request,
+                const Environment& env) {
+  if (grant.slip && !request.gpu_ids) {
+    Finding slip = *grant.slip;
+    slip.severity = Severity::error;
+    slip.summary += ", and " + demand.text();
+    return slip;
+  }
+  std::string source = grant.mask ? show_mask(*grant.mask) + " leaves" : "this machine has";
+  if (request.gpu_ids) source = "--gpu-ids names";
+  Finding finding{
+      .id = "too-few-gpus",
+      .summary = fmt::format("{}, but {} {}", demand.text(), source, count_of(usable, "GPU"))};
+  std::vector<std::string> fixes;
+  fixes.push_back(usable >= demand.each ? fmt::format("-n {}", usable / demand.each)
+                                        : fmt::format("--gpus-per-rank {}", usable));
+  if (!request.gpu_ids) {
+    if (!grant.hidden.empty()) {
+      finding.evidence = list_devices(grant.hidden);
+      finding.evidence.insert(finding.evidence.begin(),
+                              fmt::format("{} more hidden by the mask:", grant.hidden.size()));
+    }
+    for (const UnusableGpu& gpu : grant.unusable) {
+      finding.evidence.push_back(fmt::format("{} {}", name_device(gpu.device), gpu.reason));
+    }
+    if (const auto more = scheduler_request(demand.gpus(), env)) {
+      fixes.push_back(*more);
+    } else if (usable + grant.hidden.size() >= demand.gpus()) {
+      fixes.emplace_back("unset CUDA_VISIBLE_DEVICES");
+    }
+  }
+  if (usable >= demand.each) fixes.emplace_back("--oversubscribe to share GPUs");
+  finding.fix = join(fixes, ", or ");
+  return finding;
+}
+
+/// A GPU may be listed twice only where that makes two ranks share it, and they are allowed to.
+void reject_repeats(const std::vector<Device>& listed, size_t each, bool oversubscribe) {
+  for (size_t later = 1; later < listed.size(); ++later) {
+    for (size_t earlier = oversubscribe ? later - later % each : 0; earlier < later; ++earlier) {
+      if (listed[earlier] != listed[later]) continue;
+      throw Refusal(
+          Finding{.id = "gpu-listed-twice",
+                  .summary = fmt::format("--gpu-ids names {} twice", name_device(listed[later])),
+                  .fix = oversubscribe ? "name each GPU once for each rank"
+                                       : "name each GPU once, or add --oversubscribe to share it"});
+    }
+  }
+}
+
+struct Pool {
+  std::vector<Device> idle;
+  std::vector<Device> busy;  // Those that --allow-busy can have.
+  std::vector<std::string> holders;
+};
+
+Pool sort_by_use(const std::vector<Device>& devices, const Machine& machine,
+                 const std::vector<Lease>& leases) {
+  Pool pool;
+  for (const Device& device : devices) {
+    const std::vector<std::string> holders = holders_of(machine, device, leases);
+    const bool locked = is_locked(machine, device);
+    if (!locked) (holders.empty() ? pool.idle : pool.busy).push_back(device);
+    for (const std::string& holder : holders) {
+      const std::string line =
+          fmt::format("{}{}: {}", name_device(device), locked ? " (exclusive mode)" : "", holder);
+      if (std::count(pool.holders.begin(), pool.holders.end(), line) == 0) {
+        pool.holders.push_back(line);
+      }
+    }
+  }
+  return pool;
+}
+
+Finding too_busy(const Demand& demand, size_t needed, const Pool& pool, size_t usable) {
+  const size_t idle = pool.idle.size();
+  std::vector<std::string> fixes;
+  if (idle >= demand.each) fixes.push_back(fmt::format("-n {}", idle / demand.each));
+  fixes.emplace_back("--wait");
+  if (idle + pool.busy.size() >= needed) fixes.emplace_back("--allow-busy");
+  return {.id = "gpus-busy",
+          .summary = fmt::format("{}, but {} of {} {} free", demand.text(), idle, usable,
+                                 idle == 1 ? "is" : "are"),
+          .evidence = pool.holders,
+          .fix = join(fixes, ", or ")};
+}
+
+/// The job's GPUs, a rank's worth after another. With --oversubscribe, maybe for fewer ranks.
+std::vector<Device> pick_gpus(const Demand& demand, std::vector<Device> usable,
+                              const Machine& machine, const PlanRequest& request,
+                              const std::vector<Lease>& leases) {
+  const Pool pool = sort_by_use(usable, machine, leases);
+  const size_t available = pool.idle.size() + (request.allow_busy ? pool.busy.size() : 0);
+  size_t needed = std::min(demand.gpus(), usable.size() - usable.size() % demand.each);
+  if (request.oversubscribe && !request.gpu_ids) needed = demand.each;
+  if (available < needed) throw Refusal(too_busy(demand, needed, pool, usable.size()));
+
+  const size_t count = std::min(demand.gpus(), available - available % demand.each);
+  std::vector<Device> chosen =
+      request.gpu_ids ? pool.idle : choose_devices(machine, pool.idle, count);
+  if (request.allow_busy && (request.gpu_ids || chosen.size() < count)) {
+    const auto more =
+        request.gpu_ids ? pool.busy : choose_devices(machine, pool.busy, count - chosen.size());
+    chosen.insert(chosen.end(), more.begin(), more.end());
+  }
+  std::erase_if(usable, [&](const Device& device) {
+    return std::count(chosen.begin(), chosen.end(), device) == 0;
+  });
+  usable.resize(count);
+  return request.gpu_ids ? usable : group_devices(machine, std::move(usable), demand.each);
+}
+
+void report_grant(Plan& plan, const Grant& grant, const Machine& machine) {
+  append(plan.findings, grant.findings);
+  if (grant.slip) plan.findings.push_back(*grant.slip);
+  for (const UnusableGpu& gpu : grant.unusable) {
+    if (card_of(machine, gpu.device)->lost) continue;  // The health checks say more about it.
+    plan.findings.push_back(
+        {.id = "gpu-unusable",
+         .severity = Severity::warning,
+         .summary = fmt::format("{} {}, and is left out", name_device(gpu.device), gpu.reason),
+         .fix = "name the other GPUs with --gpu-ids"});
+  }
+}
+
+Plan place_on_gpus(const Machine& machine, const PlanRequest& request,
+                   const std::vector<Lease>& leases, const Environment& env) {
+  Grant grant = read_grant(machine, env);
+  const std::vector<Device> usable = usable_devices(grant, machine, request);
+  Demand demand{.each = static_cast<size_t>(request.gpus_per_rank)};
+  if (request.gpus_per_rank == all_gpus) demand.each = usable.size();
+  const size_t seats = usable.size() / demand.each;
+  demand.ranks = request.ranks ? static_cast<size_t>(*request.ranks) : std::max<size_t>(seats, 1);
+
+  reject_repeats(usable, demand.each, request.oversubscribe);
+  if (seats < (request.oversubscribe ? 1 : demand.ranks)) {
+    throw Refusal(too_few(demand, usable.size(), grant, request, env));
+  }
+  const std::vector<Device> gpus = pick_gpus(demand, usable, machine, request, leases);
+
+  Plan plan = blank_plan(machine, request, demand.ranks);
+  size_t next = 0;
+  for (RankPlan& rank : plan.ranks) {
+    while (rank.gpus.size() < demand.each) rank.gpus.push_back(gpus[next++ % gpus.size()]);
+  }
+  if (request.gpu_ids) grant.unusable.clear();
+  report_grant(plan, grant, machine);
+  if (grant.mask && scheduler_request(1, env) && demand.gpus() < usable.size()) {
+    plan.findings.push_back(unused_gpus(
+        demand.gpus(), usable.size(), "leave out -n, or " + *scheduler_request(gpus.size(), env)));
+  }
+  arrange_gpus(plan, machine, request);
+  arrange_cpus(plan, machine, machine.allowed_cpus, request.bind,
+               grant.devices.size() / demand.each);
+  return plan;
+}
+
+}  // namespace
+
+Plan place_ranks(const Machine& machine, const PlanRequest& request,
+                 const std::vector<Lease>& leases, const Environment& env) {
+  if (request.no_gpu) {
+    Plan plan = blank_plan(machine, request, static_cast<size_t>(request.ranks.value_or(1)));
+    arrange_cpus(plan, machine, machine.allowed_cpus, request.bind, plan.ranks.size());
+    return plan;
+  }
+  try {
+    return place_on_gpus(machine, request, leases, env);
+  } catch (const Refusal& refusal) {
+    return {.simulated = machine.simulated, .findings = refusal.findings()};
+  }
+}
+
+bool only_needs_waiting(const Plan& plan) {
+  return has_error(plan.findings) &&
+         std::all_of(plan.findings.begin(), plan.findings.end(), [](const Finding& finding) {
+           return finding.severity != Severity::error || finding.id == "gpus-busy";
+         });
+}
+
+}  // namespace gpulaunch

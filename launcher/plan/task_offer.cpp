@@ -1,0 +1,52 @@
+#include <algorithm>
+#include <set>
+
+#include "launcher/plan/arrange.hpp"
+#include "launcher/plan/bind_cpus.hpp"
+#include "launcher/plan/busy.hpp"
+#include "launcher/plan/tasks.hpp"
+#include "runtime/json/codec.hpp"
+
+namespace gpulaunch {
+
+void describe(Fields& field, OfferedGpu& gpu) {
+  field("device", gpu.device);
+  field("numa_node", gpu.numa_node);
+  field("holders", gpu.holders);
+}
+
+void describe(Fields& field, TaskOffer& offer) {
+  field("rank", offer.rank);
+  field("gpus", offer.gpus);
+  field("reachable", offer.reachable);
+  field("cpus", offer.cpus);
+  field("numa_nodes", offer.numa_nodes);
+  field("findings", offer.findings);
+}
+
+TaskOffer make_offer(int rank, const Machine& machine, const PlanRequest& request,
+                     const std::vector<Lease>& leases, const Environment& env) {
+  TaskOffer offer{.rank = rank, .cpus = machine.allowed_cpus};
+  std::set<int> nodes;
+  for (const Core& core : cores_within(machine.cores, offer.cpus)) nodes.insert(core.numa_node);
+  offer.numa_nodes.assign(nodes.begin(), nodes.end());
+  if (request.no_gpu) return offer;
+
+  for (const Gpu& gpu : machine.gpus) offer.reachable.push_back(gpu.pci);
+  try {
+    const Grant grant = read_grant(machine, env);
+    for (const Device& device : usable_devices(grant, machine, request)) {
+      const auto is_it = [&](const OfferedGpu& gpu) { return gpu.device == device; };
+      if (std::any_of(offer.gpus.begin(), offer.gpus.end(), is_it)) continue;
+      offer.gpus.push_back(
+          {device, numa_node_of(machine, device), holders_of(machine, device, leases)});
+    }
+    offer.findings = grant.findings;
+    if (grant.slip) offer.findings.push_back(*grant.slip);
+  } catch (const Refusal& refusal) {
+    offer.findings = refusal.findings();
+  }
+  return offer;
+}
+
+}  // namespace gpulaunch
