@@ -38,16 +38,18 @@ struct MpiUse {
 
 struct PythonProgram {
   std::string interpreter;
-  std::vector<std::string> package_folders;  // In the order of the search.
+  std::vector<std::string> package_folders;  // In the order of the search. Empty if unknown.
+  std::string prefix;                        // Of its environment. Likewise.
   std::vector<std::string> imports;  // Top-level names, those of the script's own modules too.
   bool has_source = false;           // A script, a module or -c. Not so for a bare `python`.
 };
 
 /// What can be told of a command without running it.
 struct ProgramFacts {
-  std::vector<std::string> argv;  // As typed. Empty if there is no program.
-  size_t start = 0;               // Where in `argv` the program begins, after its wrappers.
-  Environment env;                // What the program gets, after `env NAME=VALUE`.
+  std::vector<std::string> argv;     // As typed. Empty if there is no program.
+  size_t start = 0;                  // Where in `argv` the program begins, after its wrappers.
+  std::vector<std::string> command;  // The program and its arguments, `#!` lines followed.
+  Environment env;                   // What the program gets, after `env NAME=VALUE`.
   ProgramKind kind = ProgramKind::unknown;
   std::string path;  // Of the file that runs. Empty if it was not found.
 
@@ -55,11 +57,13 @@ struct ProgramFacts {
   bool sure = false;
   /// Why the real program cannot be seen, such as "run.sh is a shell script".
   std::optional<std::string> hidden_by;
+  /// The part of what is hidden that looks like Python, such as a line of that shell script.
+  std::optional<std::string> hidden_python;
   /// Why `--visible auto` means `all`, such as "train.py imports lightning".
   std::optional<std::string> torch_import;
   /// Set if the program starts ranks itself: "torchrun", "accelerate launch", "mpirun".
   std::optional<std::string> launcher;
-  /// The mask that the command line sets itself, as in `env CUDA_VISIBLE_DEVICES=0 ./app`.
+  /// The words with which `env` replaces or drops the mask: "CUDA_VISIBLE_DEVICES=0", "-i".
   std::optional<std::string> own_mask;
 
   NcclChoice nccl;

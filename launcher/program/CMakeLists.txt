@@ -1,0 +1,1 @@
+gpulaunch_library(program DEPENDS base model process)
