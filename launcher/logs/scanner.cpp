@@ -35,7 +35,7 @@ size_t start_of_line(std::string_view text, size_t position) {
 
 // The part of a line that begins near its phrase: a progress bar or megabytes may come first.
 std::string_view around(std::string_view text, size_t position) {
-  size_t start = position > kept_width / 2 ? position - 40 : 0;
+  size_t start = position > 150 ? position - 60 : 0;
   if (const size_t redraw = text.substr(start, position - start).rfind('\r');
       redraw != std::string_view::npos) {
     start += redraw + 1;

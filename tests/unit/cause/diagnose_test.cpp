@@ -1,0 +1,179 @@
+#include "launcher/cause/diagnose.hpp"
+
+#include <gmock/gmock.h>
+
+#include <csignal>
+#include <filesystem>
+
+#include "runtime/base/files.hpp"
+
+namespace gpulaunch {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::Contains;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+std::string recorded(const std::string& name) {
+  return read_file("tests/recorded/logs/" + name + ".log").value();
+}
+
+Diagnosis diagnose_exits(std::vector<RankExit> exits, const Circumstances& circumstances = {}) {
+  Plan plan{.world_size = static_cast<int>(exits.size())};
+  for (int rank = 0; rank < plan.world_size; ++rank) {
+    plan.ranks.push_back({.rank = rank,
+                          .host = "node",
+                          .gpus = {{"GPU-12345678-90", static_cast<NvmlIndex>(rank), "", "H100"}}});
+  }
+  Outcome outcome{.ending = Ending::rank_failed, .exits = std::move(exits)};
+  for (const RankExit& exit : outcome.exits) {
+    if (outcome.status == 0) outcome.status = exit.status();
+  }
+  return diagnose(outcome, plan, circumstances);
+}
+
+RankExit victim(int rank) {
+  return {.rank = rank, .signal = SIGABRT, .last_stderr = recorded("torch-killed.rank0")};
+}
+
+RankExit stopped(int rank, std::string last_stderr = "") {
+  return {
+      .rank = rank, .signal = SIGTERM, .told_to_stop = true, .last_stderr = std::move(last_stderr)};
+}
+
+std::tuple<int, std::string, int> verdict(const Diagnosis& diagnosis) {
+  return {diagnosis.rank.value(), diagnosis.findings.at(0).id, diagnosis.status};
+}
+
+TEST(Diagnose, SaysWhereAndHowARankFailedAndWhatBecameOfTheRest) {
+  const Diagnosis diagnosis = diagnose_exits({{.rank = 1,
+                                               .pid = 70,
+                                               .code = 3,
+                                               .after = 2s,
+                                               .last_stderr = "1%\r\x1b[1m9%\r\n\nno input\n"},
+                                              stopped(0),
+                                              stopped(2)});
+  EXPECT_EQ(verdict(diagnosis), std::tuple(1, "rank-failed", 3));
+  EXPECT_THAT(
+      diagnosis.findings[0].evidence,
+      ElementsAre(
+          HasSubstr(
+              "rank 1 on node, GPU 1 (H100, GPU-12345678), pid 70, exited with status 3 after 2"),
+          "| 9%", "| no input", "ranks 0,2: stopped by gpulaunch"));
+}
+
+TEST(Diagnose, BlamesTheRankThatRanOutOfGpuMemoryThoughItExitsLast) {
+  const std::string log = recorded("torch-oom.rank1");
+  EXPECT_EQ(verdict(diagnose_exits({victim(0), {.rank = 1, .code = 1, .last_stderr = log}})),
+            std::tuple(1, "gpu-out-of-memory", 1));
+  EXPECT_EQ(verdict(diagnose_exits({victim(0), stopped(1, log)})),
+            std::tuple(1, "gpu-out-of-memory", 134));
+}
+
+TEST(Diagnose, ClaimsHostMemoryOnlyWithTheKernelsEvidence) {
+  for (const RankExit& killed :
+       {RankExit{.rank = 1, .signal = SIGKILL}, RankExit{.rank = 1, .code = 137},
+        RankExit{.rank = 1, .signal = SIGKILL, .after = 1s, .told_to_stop = true}}) {
+    EXPECT_EQ(verdict(diagnose_exits({victim(0), killed})),
+              std::tuple(1, "killed-from-outside", 137));
+    const Diagnosis diagnosis =
+        diagnose_exits({victim(0), killed}, {.memory = {.count = 1, .limit_bytes = 8ULL << 30U}});
+    EXPECT_EQ(verdict(diagnosis), std::tuple(1, "host-out-of-memory", 137));
+    EXPECT_THAT(diagnosis.findings[0].evidence, Contains("the job's memory limit is 8.0 GiB"));
+  }
+}
+
+TEST(Diagnose, NeverBlamesARankForWhatGpulaunchDidToIt) {
+  const std::string cleanup = "Traceback (most recent call last):\nValueError: closed\n";
+  for (const RankExit& other :
+       {RankExit{.rank = 1, .signal = SIGKILL, .after = 5s, .told_to_stop = true},
+        RankExit{.rank = 1, .code = 1, .told_to_stop = true, .last_stderr = cleanup},
+        RankExit{.rank = 1, .told_to_stop = true, .unkillable = true},
+        stopped(1, "CUDA out of memory: halving the batch\n")}) {
+    EXPECT_EQ(verdict(diagnose_exits({{.rank = 0, .code = 3}, other}, {.memory = {.count = 1}})),
+              std::tuple(0, "rank-failed", 3));
+  }
+}
+
+TEST(Diagnose, NamesTheRankThatTheOthersTimedOutOn) {
+  const RankExit waiter{.rank = 0, .signal = SIGABRT, .last_stderr = recorded("torch-hang.rank0")};
+  EXPECT_EQ(verdict(diagnose_exits({waiter, stopped(2), stopped(1, recorded("torch-hang.rank1"))})),
+            std::tuple(1, "stuck-rank", 134));
+  EXPECT_EQ(verdict(diagnose_exits({waiter, stopped(1)})), std::tuple(1, "stuck-rank", 134));
+  EXPECT_EQ(verdict(diagnose_exits({waiter, stopped(1), stopped(2)})),
+            std::tuple(0, "collective-timeout", 134));
+}
+
+TEST(Diagnose, NamesARankThatLeftEarlyAndStillFails) {
+  EXPECT_EQ(verdict(diagnose_exits({{.rank = 1}, victim(0)})),
+            std::tuple(1, "rank-left-early", 134));
+}
+
+TEST(Diagnose, PrefersACrashToItsVictim) {
+  EXPECT_EQ(
+      verdict(diagnose_exits({victim(0), {.rank = 1, .signal = SIGSEGV, .told_to_stop = true}})),
+      std::tuple(1, "rank-crashed", 139));
+}
+
+TEST(Diagnose, DoesNotSpeakOfPeersInAJobOfOne) {
+  EXPECT_EQ(
+      diagnose_exits({{.code = 1, .last_stderr = "Connection reset by peer"}}).findings.at(0).id,
+      "rank-failed");
+}
+
+TEST(Diagnose, SuggestsTheOptionThatSuitsTheProgram) {
+  const auto fix_for = [](const std::string& log) {
+    return diagnose_exits({{.code = 1, .last_stderr = log}}).findings.at(0).fix;
+  };
+  EXPECT_THAT(fix_for("ValueError: invalid literal for int() with base 10: 'GPU-1234'"),
+              HasSubstr("--mask-format index"));
+  EXPECT_THAT(fix_for(recorded("torch-invalid-ordinal")), HasSubstr("--visible all"));
+}
+
+TEST(Diagnose, LeavesOtherEndingsAsTheyAre) {
+  const Diagnosis diagnosis =
+      diagnose({.ending = Ending::timed_out, .status = 124, .exits = {stopped(0)}}, {});
+  EXPECT_EQ(diagnosis.status, 124);
+  EXPECT_TRUE(diagnosis.findings.empty());
+}
+
+class KernelFiles : public testing::Test {
+ protected:
+  void SetUp() override { ASSERT_NE(::mkdtemp(root.data()), nullptr); }
+  void TearDown() override { std::filesystem::remove_all(root); }
+  void put(const std::string& path, std::string_view content) const {
+    make_folders(folder_of(root + path));
+    write_file(root + path, content);
+  }
+
+  std::string root = testing::TempDir() + "kernel-XXXXXX";
+};
+
+TEST_F(KernelFiles, CountOnlyKillsInOurGroupDuringTheJob) {
+  put("/proc/self/cgroup", "0::/job/step\n");
+  put("/proc/vmstat", "oom_kill 5\n");
+  put("/sys/fs/cgroup/job/memory.max", "1048576\n");
+  put("/sys/fs/cgroup/job/step/memory.max", "max\n");
+  put("/sys/fs/cgroup/job/step/memory.events", "oom 9\noom_kill 2\n");
+  const MemoryKillWatch watch(root);
+  put("/proc/vmstat", "oom_kill 6\n");
+  EXPECT_EQ(watch.since_start().count, 0U);
+  put("/sys/fs/cgroup/job/step/memory.events", "oom 9\noom_kill 3\n");
+  EXPECT_EQ(watch.since_start().count, 1U);
+  EXPECT_EQ(watch.since_start().limit_bytes, 1048576U);
+}
+
+TEST_F(KernelFiles, OfAnOldKernelGiveThePidFromItsLog) {
+  put("/proc/self/cgroup", "5:cpu:/\n4:memory:/job\n");
+  put("/sys/fs/cgroup/memory/job/memory.oom_control", "oom_kill_disable 0\nunder_oom 0\n");
+  put("/sys/fs/cgroup/memory/job/memory.limit_in_bytes", "4096\n");
+  put("/dev/kmsg",
+      "3,1,1,-;Killed process 11 (a)\n3,2,99999999999999999,-;Killed process 12 (b)\n");
+  const MemoryKills kills = MemoryKillWatch(root).since_start();
+  EXPECT_THAT(kills.pids, ElementsAre(12));
+  EXPECT_EQ(kills.limit_bytes, 4096U);
+}
+
+}  // namespace
+}  // namespace gpulaunch

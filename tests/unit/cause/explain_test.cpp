@@ -1,0 +1,216 @@
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "launcher/catalog/catalog.hpp"
+#include "launcher/logs/log_files.hpp"
+#include "launcher/logs/phrase_index.hpp"
+#include "launcher/logs/sighting_finding.hpp"
+#include "runtime/base/files.hpp"
+
+namespace gpulaunch {
+namespace {
+
+using testing::Contains;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::StartsWith;
+
+std::string recorded(const std::string& name) { return "tests/recorded/logs/" + name; }
+
+Findings explain_all(std::string_view text, size_t piece = 4096) {
+  LogScanner scanner;
+  for (size_t at = 0; at < text.size(); at += piece) scanner.feed(text.substr(at, piece));
+  return explain_logs({{.name = "log", .ranks = scanner.finish()}});
+}
+
+Finding explain(std::string_view text, size_t piece = 4096) {
+  const Findings findings = explain_all(text, piece);
+  EXPECT_EQ(findings.size(), 1U);
+  return findings.at(0);
+}
+
+Finding explain_pair(const std::string& name) {
+  return explain_logs(scan_logs({recorded(name + ".rank0.log"), recorded(name + ".rank1.log")}))
+      .at(0);
+}
+
+std::string traceback(const std::string& label, const std::string& exception) {
+  return label + "Traceback (most recent call last):\n" + label +
+         "  File \"a.py\", line 3, in f\n" + label + "    step()\n" + label + exception + "\n";
+}
+
+TEST(PhraseIndex, FindsWhatAPlainSearchFinds) {
+  const std::vector<std::string_view> phrases{"abababa", "aabbaabb", "bbbbbbbbb", "abaabaaab"};
+  const PhraseIndex index(phrases);
+  std::seed_seq seed{1};
+  std::mt19937 random(seed);
+  for (int round = 0; round < 500; ++round) {
+    std::string text(random() % 200, 'a');
+    for (char& letter : text) letter = random() % 2 == 0 ? 'a' : 'b';
+    std::vector<std::pair<size_t, size_t>> expected;
+    for (size_t phrase = 0; phrase < phrases.size(); ++phrase) {
+      for (size_t at = 0; (at = text.find(phrases[phrase], at)) != std::string::npos; ++at) {
+        expected.emplace_back(phrase, at);
+      }
+    }
+    std::vector<std::pair<size_t, size_t>> found;
+    index.search(text, [&](PhraseIndex::Hit hit) {
+      found.emplace_back(hit.phrase, hit.position);
+      return true;
+    });
+    std::sort(found.begin(), found.end());
+    ASSERT_EQ(found, expected) << text;
+  }
+}
+
+TEST(Signatures, EachHasACatalogEntryAndIsFoundByEachOfItsPhrases) {
+  for (const Signature& signature : signatures()) {
+    EXPECT_NE(find_catalog_entry(signature.id), nullptr) << signature.id;
+    for (const std::string_view phrase : signature.phrases) {
+      const RankLog log = scan_tail("x " + std::string(phrase));
+      ASSERT_TRUE(log.sighting) << phrase;
+      EXPECT_EQ(log.sighting->signature, &signature) << phrase;
+    }
+  }
+}
+
+TEST(Explain, NamesEachRecordedFailure) {
+  for (const auto& [name, id] :
+       std::map<std::string, std::string>{{"nsys-already-profiling.log", "profiler-counters-busy"},
+                                          {"torch-invalid-ordinal.log", "invalid-device-ordinal"},
+                                          {"torch-no-device.log", "no-gpu-visible"},
+                                          {"torchrun-duplicate-gpu.log", "duplicate-gpu"},
+                                          {"xgboost-duplicate-gpu.log", "duplicate-gpu"},
+                                          {"ras-rank1-stuck.txt", "stuck-rank"},
+                                          {"torch-oom.rank0.log", "peer-lost"},
+                                          {"torch-hang.rank0.log", "collective-timeout"},
+                                          {"nccl-info.log", "nothing-recognised"},
+                                          {"nccl-tests-sweep.txt", "nothing-recognised"}}) {
+    const std::string text = read_file(recorded(name)).value();
+    for (const size_t piece : {1U, 7U, 4096U}) EXPECT_EQ(explain(text, piece).id, id) << name;
+  }
+}
+
+TEST(Explain, NamesTheCauseRatherThanTheLoudestVictim) {
+  EXPECT_EQ(explain_pair("torch-oom").summary, "rank 1 ran out of GPU memory");
+  EXPECT_THAT(explain_pair("torch-oom").evidence, Contains(StartsWith("as a consequence, rank 0")));
+  EXPECT_THAT(explain_pair("torch-killed").summary, StartsWith("rank 1 ended without a word"));
+  EXPECT_THAT(explain_pair("torch-hang").summary, StartsWith("rank 1 stopped calling"));
+  EXPECT_THAT(explain_pair("torch-hang").evidence,
+              Contains("rank 1 had started 1 collective, and others 2"));
+}
+
+TEST(Explain, ReadsEveryLaunchersLabels) {
+  for (const char* label :
+       {"[3] ", " 3: ", "[rank3]: ", "[default3]:", "[1,3]<stderr>:", "0: [rank3]: "}) {
+    const Finding finding = explain(traceback(label, "KeyError: 'loss'"));
+    EXPECT_EQ(finding.summary, "rank 3 failed with an error of its own") << label;
+    EXPECT_THAT(finding.evidence,
+                ElementsAre("log, line 4:", "| File \"a.py\", line 3, in f", "| KeyError: 'loss'"));
+  }
+}
+
+TEST(Explain, TakesTheRankFromAFileName) {
+  for (const char* path :
+       {"a/rank3.log", "j.rank-3.err", "1/rank.3/stderr", "attempt_0/3/stderr.log"}) {
+    EXPECT_EQ(rank_of_file(path), 3) << path;
+  }
+  EXPECT_EQ(rank_of_file("logs/slurm-3.out"), std::nullopt);
+}
+
+TEST(Explain, KeepsInterleavedTracebacksApart) {
+  EXPECT_EQ(
+      explain("[0] Traceback (most recent call last):\n[1] Traceback (most recent call last):\n"
+              "[0]   File \"a.py\"\n[1]   File \"b.py\"\n"
+              "[0] RuntimeError: Connection closed by peer\n[1] ZeroDivisionError\n")
+          .summary,
+      "rank 1 failed with an error of its own");
+}
+
+TEST(Explain, ReadsWhatLaunchersAndSchedulersReport) {
+  const std::string victim = "[rank0]: ncclRemoteError: A call failed\n";
+  const std::string killed =
+      "E0101 api.py:874] failed (exitcode: -9) local_rank: 2 (pid: 7) of binary\n";
+  for (const auto& [text, summary] : std::map<std::string, std::string>{
+           {killed, "rank 2 was killed"},
+           {"  rank      : 5 (local_rank: 1)\n  traceback : Signal 11 (SIGSEGV) received\n",
+            "rank 5 crashed"},
+           {"mpirun noticed that process rank 4 with PID 0 on node a exited on signal 9 (Killed).",
+            "rank 4 was killed"},
+           {"srun: error: node7: task 3: Out Of Memory", "rank 3 ran out of host memory"},
+           {killed + "slurmstepd: error: Detected 1 oom_kill event in StepId=1.0.",
+            "rank 2 ran out of host memory"},
+           {"*** JOB 1 ON a CANCELLED AT 10:00 DUE TO TIME LIMIT ***",
+            "the program was ended by the scheduler"}}) {
+    EXPECT_THAT(explain(victim + text).summary, StartsWith(summary));
+  }
+}
+
+TEST(Explain, PutsAFailureBeforeTheTimeLimitThatFollowedIt) {
+  const Findings findings =
+      explain_all(traceback("", "OSError: bad file") + "CANCELLED DUE TO TIME LIMIT");
+  ASSERT_EQ(findings.size(), 2U);
+  EXPECT_EQ(findings[0].id, "program-error");
+}
+
+TEST(Explain, ReadsKaldisErrors) {
+  const std::string start = "ERROR (nnet3-chain-train[5.5]:SelectGpuId():cu-device.cc:134) ";
+  EXPECT_EQ(explain(start + "cudaError_t 38 : \"no CUDA-capable device is detected\"").id,
+            "no-gpu-visible");
+  EXPECT_EQ(explain(start + "Failed to allocate a memory region of 2 bytes").id,
+            "gpu-out-of-memory");
+  EXPECT_EQ(explain(start + "Expected token").id, "program-error");
+  EXPECT_EQ(explain("mean ERROR (percent) 3").id, "nothing-recognised");
+}
+
+TEST(Explain, BlamesTheOldDriverForTheMissingGpus) {
+  const Finding finding = explain(
+      "UserWarning: CUDA initialization: The NVIDIA driver on your system is too old (found "
+      "version 10010).\n" +
+      traceback("", "RuntimeError: ProcessGroupNCCL is only supported with GPUs, no GPUs found!"));
+  EXPECT_EQ(finding.id, "driver-too-old");
+  EXPECT_THAT(finding.evidence, Contains("the driver supports CUDA up to 10.1"));
+}
+
+TEST(Explain, ReadsXgboostsDigitsAsAUuid) {
+  EXPECT_THAT(
+      explain("same CUDA device is not supported. d382d56c88c8f9a435e047d7a4ce3ac8\r\n").evidence,
+      Contains("the shared GPU is GPU-a4f9c888-6cd5-82d3-c83a-cea4d747e035"));
+  EXPECT_THAT(
+      uuids_from_xgboost("382d56c88c8f9a435e047d7a4ce3ac8"),
+      testing::AllOf(testing::SizeIs(2), Contains("GPU-a4f9c888-6cd5-8203-c83a-cea4d747e035")));
+}
+
+TEST(Explain, PassesOverErrorsThatWereSurvivedOrOnlyQuoted) {
+  EXPECT_EQ(explain("CUDA out of memory, halving the batch\n" + traceback("", "KeyError: 1")).id,
+            "program-error");
+  EXPECT_EQ(explain("WARNING: CUDA out of memory, skipping\n").id, "nothing-recognised");
+  EXPECT_EQ(
+      explain("Traceback (most recent call last):\n    if 'CUDA out of memory' in e:\nTypeError\n")
+          .id,
+      "program-error");
+}
+
+TEST(Explain, SeesThroughColourBinaryBytesAndEndlessLines) {
+  for (const size_t piece : {1U, 3U, 4096U}) {
+    EXPECT_EQ(explain("\x1b[1;31mCUDA \x1b[0mout of\x1b[K memory\r\n", piece).id,
+              "gpu-out-of-memory");
+  }
+  for (size_t before = 69'600; before < 69'640; ++before) {
+    const Finding finding =
+        explain(std::string(before, '\0') + "CUDA out of memory" + std::string(200'000, '\xff'));
+    ASSERT_THAT(finding.evidence, Contains(HasSubstr("CUDA out of memory"))) << before;
+  }
+}
+
+TEST(ShowsOwnFailure, TellsACulpritFromItsVictims) {
+  EXPECT_TRUE(shows_own_failure(read_file(recorded("torch-oom.rank1.log")).value()));
+  EXPECT_TRUE(shows_own_failure(traceback("", "MyOwnTrouble")));
+  EXPECT_FALSE(shows_own_failure(read_file(recorded("torch-oom.rank0.log")).value()));
+  EXPECT_FALSE(shows_own_failure("  what():  read: Connection reset by peer\n"));
+  EXPECT_FALSE(shows_own_failure("epoch 1: error 0.3\n"));
+}
+
+}  // namespace
+}  // namespace gpulaunch
