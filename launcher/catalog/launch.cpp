@@ -14,6 +14,27 @@ CatalogSection launch_section() {
        "A system call that gpulaunch needs has failed, or one of its own processes was killed. "
        "The message names what was being attempted. Limits on processes (ulimit -u) and on open "
        "files (ulimit -Hn) are the usual causes. Every process of the job has been ended."},
+      {"program-not-found", "The program does not exist",
+       "It is not on PATH, its path is wrong, or the interpreter in its #! line is missing. A "
+       "file in the current folder needs ./ before its name. The status is 127, as in a shell, "
+       "and nothing was verified or started."},
+      {"program-not-executable", "The program cannot be executed",
+       "The file lacks the x permission, is a folder, or lies on a file system mounted noexec. "
+       "The status is 126, as in a shell."},
+      {"log-dir-unusable", "The folder for the logs cannot be written",
+       "The folder of --log-dir could not be made, or you may not write in it. The job is "
+       "refused before it starts, since its logs would be lost."},
+      {"output-not-written", "Some output could not be written",
+       "A write to a log file or to stdout failed, usually for a full disk or quota. This is said "
+       "once. The job goes on, what cannot be written is dropped, and writing resumes when there "
+       "is space again."},
+      {"job-timeout", "The job reached its time limit",
+       "--timeout counts from when the job has its GPUs, over verification and all restarts. At "
+       "the limit each rank gets SIGTERM and the grace time, and the status is 124."},
+      {"process-unkillable", "A process outlived SIGKILL",
+       "Ten seconds after SIGKILL the process was still there: it is stuck in the kernel, as in "
+       "a GPU driver or on a file server that does not answer, or it runs as another user. "
+       "gpulaunch names it and exits. Its GPU counts as busy for as long as it holds memory."},
   });
   return {"Starting and supervising", entries};
 }

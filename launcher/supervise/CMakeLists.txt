@@ -1,0 +1,1 @@
+gpulaunch_library(supervise DEPENDS base model process report)

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/base/duration.hpp"
+#include "runtime/base/environment.hpp"
+
+namespace gpulaunch {
+
+/// Where one stream of a rank goes.
+struct StreamRoute {
+  bool shown = true;     // On gpulaunch's own stdout or stderr.
+  std::string log_path;  // Also in this file, if it is given.
+};
+
+struct RankLaunch {
+  int rank = 0;
+  std::vector<std::string> argv;
+  std::string path;  // The file to run. Empty means argv[0], which must then be a path.
+  Environment env;   // On top of JobSpec::env.
+  std::vector<int> cpus;
+  StreamRoute out;
+  StreamRoute err;
+};
+
+struct JobSpec {
+  std::vector<RankLaunch> ranks;
+  Environment env;     // Shared by all ranks.
+  int world_size = 0;  // 0 means that `ranks` is the whole job.
+  /// One of gpulaunch's own programs: it gets no stdin, USR1 or USR2, and its output is not shown.
+  bool internal = false;
+  std::optional<bool> tag;        // Default: with several ranks, but not on a redirected stdout.
+  std::optional<Duration> grace;  // Default: 30 s after a signal, 5 s after a failure.
+  std::optional<Duration> timeout;
+  /// Called for each rank whose own process has ended, with its status.
+  std::function<void(int rank, int status)> on_exit;
+  /// Whether a rank's last output shows that it is failing by itself. When another rank fails
+  /// first, such a one is given the grace time to exit with its own status, and gets no TERM.
+  std::function<bool(std::string_view)> is_failing;
+};
+
+}  // namespace gpulaunch

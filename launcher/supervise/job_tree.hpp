@@ -1,0 +1,53 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "launcher/process/process_tree.hpp"
+
+namespace gpulaunch {
+
+/// Every process that descends from the agent's ranks. The agent is their subreaper, so this
+/// includes those that called setsid or lost their parent, and nothing else is ever signalled.
+class JobTree {
+ public:
+  /// Children that the agent already has are taken for helpers.
+  JobTree();
+  JobTree(const JobTree&) = delete;
+  JobTree& operator=(const JobTree&) = delete;
+  /// Kills what is left, as after an exception.
+  ~JobTree();
+
+  void add_rank(pid_t pid, int rank);
+  void add_helper(pid_t pid) { helpers_.insert(pid); }
+  void kill_helpers() const;
+
+  struct Reaped {
+    int rank;
+    pid_t pid;
+    int wait_status;
+  };
+  /// Collects every child that has ended, and returns those that were ranks.
+  std::vector<Reaped> reap();
+
+  /// Sends a signal once to each process group, as a terminal does, if `chosen` takes its rank.
+  void signal_groups(int signal, const std::function<bool(std::optional<int>)>& chosen) const;
+  /// Sends a signal to each process.
+  void signal_all(int signal) const;
+  /// Sends a signal to each rank's program: not to its wrapper, nor to the program's children.
+  void signal_programs(int signal) const;
+
+  [[nodiscard]] std::vector<ProcessInfo> processes() const;
+  [[nodiscard]] std::optional<int> rank_of(pid_t pid) const;
+  [[nodiscard]] std::optional<pid_t> pid_of(int rank) const;
+
+ private:
+  void walk(const std::function<bool(const ProcessInfo&)>& visit) const;
+
+  std::map<pid_t, int> running_;  // The ranks' own processes.
+  std::map<pid_t, int> groups_;   // The group that each rank was started in.
+  std::set<pid_t> helpers_;
+  bool childless_ = false;
+};
+
+}  // namespace gpulaunch

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+
+#include "launcher/process/spawn.hpp"
+
+namespace gpulaunch {
+
+/// A pseudo-terminal of the size of `terminal`, which passes output on unchanged: `read` is the
+/// master. Nothing if the system has none left.
+std::optional<Pipe> make_pty(int terminal);
+
+void copy_window_size(int from, int to);
+/// Columns, or 80 if the terminal does not say.
+size_t terminal_width(int terminal);
+
+}  // namespace gpulaunch

@@ -1,0 +1,45 @@
+#pragma once
+
+// What the guard and the agent agree on about signals.
+
+#include <sys/signalfd.h>
+
+#include <csignal>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "runtime/base/descriptor.hpp"
+
+namespace gpulaunch {
+
+/// Without "gpulaunch" in it, so that killing by that name leaves the agent to clean up.
+inline constexpr std::string_view agent_process_name = "gl-agent";
+
+/// From the kernel to the agent: the guard has died.
+inline int guard_died_signal() { return SIGRTMIN + 4; }
+/// From the agent to the guard: rank 0 is on the console, and wants what is typed.
+inline int want_input_signal() { return SIGRTMIN + 5; }
+
+/// Those that end a job.
+std::vector<int> ending_signals();
+/// Those that mean something only to running ranks. The agent always blocks them.
+std::vector<int> passing_signals();
+bool is_ending_signal(int signal);
+
+/// `how` is SIG_BLOCK, SIG_UNBLOCK or SIG_SETMASK.
+void mask_signals(int how, const std::vector<int>& signals);
+
+/// Blocks signals, and hands them out in turn. They stay blocked afterwards.
+class SignalQueue {
+ public:
+  explicit SignalQueue(const std::vector<int>& signals);
+  [[nodiscard]] int fd() const { return fd_.get(); }
+  /// Never waits.
+  std::optional<signalfd_siginfo> next();
+
+ private:
+  Descriptor fd_;
+};
+
+}  // namespace gpulaunch
