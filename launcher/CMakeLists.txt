@@ -10,3 +10,6 @@ add_subdirectory(cause)
 add_subdirectory(program)
 add_subdirectory(plan)
 add_subdirectory(report)
+add_subdirectory(supervise)
+add_subdirectory(job)
+add_subdirectory(cli)  # Last: it uses all of the above.

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "launcher/cli/options.hpp"
+
+namespace gpulaunch {
+
+/// A default that was taken from the environment.
+struct SiteDefault {
+  std::string option;
+  std::string variable;
+  std::string value;
+};
+
+struct Invocation {
+  std::vector<std::string> words;     // All that follows the command's name.
+  std::vector<std::string> operands;  // Those that are no options.
+  std::vector<SiteDefault> site_defaults;
+};
+
+/// Returns the exit status, or throws Refusal or Failure. It owns what the options write to.
+using Action = std::function<int(const Invocation&)>;
+
+enum class Operands {
+  none,
+  anywhere,  // Options may follow them.
+  program,   // The first one ends the options.
+  unparsed,  // The command reads `words` itself; its options serve --help alone.
+};
+
+struct Command {
+  std::string_view name;
+  std::string_view usage;    // What follows the name: "[OPTIONS] [--] PROGRAM [ARGS]".
+  std::string_view summary;  // One line.
+  std::string_view examples;
+  Operands operands = Operands::none;
+  Action (*define)(Options&) = nullptr;
+};
+
+/// Every command, `run` first.
+std::span<const Command> all_commands();
+
+}  // namespace gpulaunch

@@ -1,0 +1,17 @@
+#include <array>
+
+#include "launcher/cli/command.hpp"
+
+namespace gpulaunch {
+
+// Each is defined in its own NAME_command.cpp.
+Command run_command();
+
+std::span<const Command> all_commands() {
+  static const std::array commands{
+      run_command(),
+  };
+  return commands;
+}
+
+}  // namespace gpulaunch

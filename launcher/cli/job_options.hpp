@@ -1,0 +1,18 @@
+#pragma once
+
+// The groups of options that several commands share.
+
+#include "launcher/cli/options.hpp"
+#include "launcher/job/job_request.hpp"
+
+namespace gpulaunch {
+
+void add_simulate_option(Options& options, std::optional<std::string>& simulate);
+/// Which GPUs and CPUs, with --simulate and --skip-check.
+void add_placement_options(Options& options, JobRequest& request);
+void add_waiting_options(Options& options, JobRequest& request);
+void add_verify_options(Options& options, VerifyRequest& request);
+void add_output_options(Options& options, OutputRequest& request);
+void add_supervision_options(Options& options, JobRequest& request);
+
+}  // namespace gpulaunch

@@ -1,0 +1,114 @@
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "launcher/cli/help.hpp"
+#include "launcher/cli/parse.hpp"
+#include "launcher/cli/print.hpp"
+#include "launcher/job/notices.hpp"
+#include "launcher/process/spawn.hpp"
+#include "launcher/report/json_document.hpp"
+#include "runtime/base/files.hpp"
+#include "runtime/base/text.hpp"
+
+namespace gpulaunch {
+namespace {
+
+using Words = std::vector<std::string>;
+
+// With one of these closed, a pipe of our own would take its number and be given to the ranks.
+void open_standard_descriptors() {
+  for (int fd = 0; fd < 3; ++fd) {
+    if (::fcntl(fd, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
+  }
+}
+
+// Takes the command's name off `words`. Without one, the command is `run`.
+const Command& take_command(Words& words) {
+  Words names;
+  for (const Command& command : all_commands()) {
+    names.emplace_back(command.name);
+    if (command.name != words.front()) continue;
+    words.erase(words.begin());
+    return command;
+  }
+  const std::string& first = words.front();
+  const auto meant = first.starts_with('-') ? std::nullopt : closest_word(first, names);
+  if (meant && !contains(first, "/") && !path_exists(first) &&
+      !find_program(first, current_environment())) {
+    reject_usage(fmt::format("'{}' is neither a command nor a program", first),
+                 fmt::format("did you mean gpulaunch {}?", *meant));
+  }
+  return all_commands().front();
+}
+
+// What a refusal must know of a command line, even of one that cannot be parsed.
+struct Manner {
+  bool json = false;
+  bool simulated = false;
+};
+
+Manner manner_of(const Command& command, const Options& options, const Words& words) {
+  Manner manner{.simulated =
+                    !lookup(current_environment(), "GPULAUNCH_SIMULATE").value_or("").empty()};
+  for (size_t i = 0; i < words.size() && words[i] != "--"; ++i) {
+    const Option* option = options.find(words[i]);
+    manner.json = manner.json || (option != nullptr && words[i] == "--json");
+    manner.simulated = manner.simulated || words[i].starts_with("--simulate");
+    if (option != nullptr && !option->value_name.empty()) {
+      ++i;
+    } else if (command.operands == Operands::program && !words[i].starts_with('-') &&
+               options.find("--json") == nullptr) {
+      break;
+    }
+  }
+  return manner;
+}
+
+int dispatch(Words words, Manner& manner) {
+  if (words.empty()) {
+    tell(general_help());
+    return exit_status::usage;
+  }
+  if (words.front() == "help" && words.size() > 1) words = {words[1], "--help"};
+  if (words.front() == "help" || words.front() == "--help" || words.front() == "-h") {
+    return print(general_help());
+  }
+  if (words.front() == "--version") return print("gpulaunch " VERSION "\n");
+
+  const Command& command = take_command(words);
+  Options options;
+  const Action action = command.define(options);
+  manner = manner_of(command, options, words);
+  const auto invocation = parse_command_line(command, options, words, current_environment());
+  return invocation ? action(*invocation) : print(command_help(command, options));
+}
+
+int report(const Refusal& refusal, Manner manner) {
+  if (manner.json) {
+    write_all(STDOUT_FILENO, json_document(manner.simulated, refusal.findings()).pretty());
+    return refusal.status();
+  }
+  if (manner.simulated && refusal.status() == exit_status::refused) {
+    tell("gpulaunch: refused on a SIMULATED machine\n");
+  }
+  tell(refusal.findings());
+  return refusal.status();
+}
+
+}  // namespace
+}  // namespace gpulaunch
+
+int main(int argc, char** argv) {
+  using namespace gpulaunch;
+  open_standard_descriptors();
+  Manner manner;
+  try {
+    return dispatch({argv + std::min(argc, 1), argv + argc}, manner);
+  } catch (const Refusal& refusal) {
+    return report(refusal, manner);
+  } catch (const std::exception& failure) {
+    return report(Refusal(Finding{.id = "launcher-failed", .summary = failure.what()}), manner);
+  }
+}

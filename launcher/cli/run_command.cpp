@@ -1,0 +1,40 @@
+#include <memory>
+
+#include "launcher/cli/command.hpp"
+#include "launcher/cli/job_options.hpp"
+#include "launcher/job/run.hpp"
+
+namespace gpulaunch {
+namespace {
+
+Action define(Options& options) {
+  auto request = std::make_shared<JobRequest>();
+  add_placement_options(options, *request);
+  add_waiting_options(options, *request);
+  add_verify_options(options, request->verify);
+  add_output_options(options, request->output);
+  add_supervision_options(options, *request);
+  return [request](const Invocation& invocation) {
+    if (invocation.operands.empty()) {
+      reject_usage("no program was given", "name it after the options: gpulaunch -n 4 ./app");
+    }
+    request->argv = invocation.operands;
+    return run_job(*request);
+  };
+}
+
+}  // namespace
+
+Command run_command() {
+  return {.name = "run",
+          .usage = "[OPTIONS] [--] PROGRAM [ARGS]",
+          .summary = "Map, verify, launch and watch a job. The word run may be left out.",
+          .examples =
+              "gpulaunch -n 4 ./xgb_trainer\n"
+              "gpulaunch --gpu-ids 2,3 --log-dir logs python train.py --epochs 10\n"
+              "gpulaunch --simulate pcie-4 printenv CUDA_VISIBLE_DEVICES",
+          .operands = Operands::program,
+          .define = define};
+}
+
+}  // namespace gpulaunch

@@ -1,0 +1,72 @@
+#include "launcher/job/attempt.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "launcher/job/executable.hpp"
+#include "launcher/logs/scanner.hpp"
+#include "launcher/process/spawn.hpp"
+#include "launcher/store/store_server.hpp"
+#include "launcher/supervise/job.hpp"
+
+namespace gpulaunch {
+namespace {
+
+StreamRoute route_for(const OutputRequest& output, int rank, int restart_count) {
+  const auto& shown = output.shown_ranks;
+  StreamRoute route{.shown = !shown || std::count(shown->begin(), shown->end(), rank) > 0};
+  if (!output.log_folder.empty()) {
+    route.log_path = fmt::format("{}/attempt{}.rank{}.log", output.log_folder, restart_count, rank);
+  }
+  return route;
+}
+
+JobSpec job_spec(const JobRequest& request, const Preparation& job, const std::string& path,
+                 int restart_count) {
+  JobSpec spec{.env = job.env,
+               .world_size = job.plan.world_size,
+               .tag = request.output.tag,
+               .grace = request.grace,
+               .is_failing = shows_own_failure};
+  for (const RankPlan& rank : job.plan.ranks) {
+    const StreamRoute route = route_for(request.output, rank.rank, restart_count);
+    spec.ranks.push_back({.rank = rank.rank,
+                          .argv = request.argv,
+                          .path = path,
+                          .env = rank.env,
+                          .cpus = rank.cpus,
+                          .out = route,
+                          .err = route});
+  }
+  return spec;
+}
+
+}  // namespace
+
+Attempt run_attempt(const JobRequest& request, const Preparation& job, const std::string& path,
+                    int restart_count, std::optional<Duration> time_left) {
+  EventLoop loop;
+  StoreServer store(loop, job.plan.world_size);
+  JobSpec spec = job_spec(request, job, path, restart_count);
+  spec.timeout = time_left;
+  spec.env["GPULAUNCH_STORE"] = store.address();
+  spec.on_exit = [&](int rank, int /*status*/) { store.rank_exited(rank); };
+
+  const MemoryKillWatch memory_kills;
+  Attempt attempt;
+  try {
+    Job ranks(loop, std::move(spec));
+    attempt.outcome = ranks.wait();
+  } catch (const ExecFailure& failure) {
+    throw exec_refusal(request.argv.front(), failure.code);
+  }
+  Circumstances circumstances;
+  if (attempt.outcome.ending == Ending::rank_failed)
+    circumstances.memory = memory_kills.since_start();
+  if (request.grace) circumstances.grace = *request.grace;
+  attempt.diagnosis = diagnose(attempt.outcome, job.plan, circumstances);
+  return attempt;
+}
+
+}  // namespace gpulaunch

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "launcher/cause/diagnose.hpp"
+#include "launcher/job/prepare.hpp"
+
+namespace gpulaunch {
+
+/// One start of the user's program.
+struct Attempt {
+  Outcome outcome;
+  Diagnosis diagnosis;
+};
+
+/// Starts the planned ranks as `path`, and supervises them to their end.
+Attempt run_attempt(const JobRequest& request, const Preparation& job, const std::string& path,
+                    int restart_count, std::optional<Duration> time_left);
+
+}  // namespace gpulaunch

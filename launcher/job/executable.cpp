@@ -1,0 +1,72 @@
+#include "launcher/job/executable.hpp"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include "launcher/process/spawn.hpp"
+#include "runtime/base/files.hpp"
+#include "runtime/base/text.hpp"
+
+namespace gpulaunch {
+namespace {
+
+Refusal not_found(std::string summary) {
+  return Refusal(Finding{.id = "program-not-found", .summary = std::move(summary)},
+                 exit_status::not_found);
+}
+
+Refusal not_executable(std::string summary) {
+  return Refusal(Finding{.id = "program-not-executable", .summary = std::move(summary)},
+                 exit_status::not_executable);
+}
+
+void check_interpreter(const std::string& name, const std::string& path) {
+  const std::string head = read_file(path, 256).value_or("");
+  if (!head.starts_with("#!")) return;
+  const std::string_view line = split(std::string_view(head).substr(2), '\n').front();
+  const auto words = split_words(line);
+  if (words.empty()) return;
+  const bool name_ends_line = words.size() == (words.front().ends_with("/env") ? 2 : 1);
+  if (name_ends_line && line.ends_with(std::string(words.back()) + '\r')) {
+    throw not_found(fmt::format("{} has Windows line ends in its #! line: sed -i 's/\\r$//' {}",
+                                name, shell_quote(path)));
+  }
+  if (!path_exists(std::string(words.front()))) {
+    throw not_found(
+        fmt::format("{} needs {}, which does not exist: correct its #! line", name, words.front()));
+  }
+}
+
+}  // namespace
+
+std::string resolve_executable(const std::string& name, const Environment& env) {
+  const auto path = name.empty() ? std::nullopt : find_program(name, env);
+  if (!path) {
+    if (contains(name, "=")) {
+      throw not_found(fmt::format("{} is no program: put it before gpulaunch", shell_quote(name)));
+    }
+    if (contains(name, "/")) throw not_found(name + ": no such file");
+    throw not_found(
+        shell_quote(name) + ": command not found" +
+        (path_exists(name) ? "; for the file here, use " + shell_quote("./" + name) : ""));
+  }
+  struct stat file {};
+  if (::stat(path->c_str(), &file) != 0 || !S_ISREG(file.st_mode)) {
+    throw not_executable(name + (is_folder(*path) ? " is a folder" : " is not a plain file"));
+  }
+  if (::access(path->c_str(), X_OK) != 0) {
+    throw not_executable(
+        (file.st_mode & S_IXUSR) == 0
+            ? fmt::format("{} is not executable: chmod +x {}", name, shell_quote(*path))
+            : name + " may not be run by you, or is on a noexec mount: copy it elsewhere");
+  }
+  check_interpreter(name, *path);
+  return *path;
+}
+
+Refusal exec_refusal(const std::string& name, int code) {
+  if (code == ENOENT) return not_found(name + " cannot start: it, or its loader, does not exist");
+  return not_executable(fmt::format("{} cannot start: {}", name, describe_errno(code)));
+}
+
+}  // namespace gpulaunch

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "launcher/model/request.hpp"
+#include "launcher/supervise/job_spec.hpp"
+#include "launcher/verify/verify.hpp"
+
+namespace gpulaunch {
+
+struct OutputRequest {
+  std::optional<bool> tag;
+  std::string log_folder;
+  std::optional<std::vector<int>> shown_ranks;  // By default all.
+  bool quiet = false;                           // Warnings and errors alone.
+  bool verbose = false;
+};
+
+/// Everything that a command line says about a job.
+struct JobRequest {
+  std::vector<std::string> argv;  // Empty for a command that runs no program.
+  std::optional<std::string> python;
+  std::optional<std::string> simulate;
+  std::vector<std::string> skipped_ids;
+  PlanRequest plan;
+  bool wait = false;  // For busy GPUs.
+  std::optional<Duration> wait_timeout;
+  VerifyRequest verify;
+  JobIdentity identity;  // A master_port of 0 means a free one.
+  OutputRequest output;
+  std::optional<Duration> grace;
+  std::optional<Duration> timeout;  // For all attempts together.
+};
+
+}  // namespace gpulaunch

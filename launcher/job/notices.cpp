@@ -1,0 +1,37 @@
+#include "launcher/job/notices.hpp"
+
+#include <fmt/core.h>
+
+#include "launcher/report/finding_text.hpp"
+#include "runtime/base/descriptor.hpp"
+#include "runtime/base/text.hpp"
+
+namespace gpulaunch {
+namespace {
+
+constexpr std::string_view erase_line = "\r\x1b[K";
+bool waiting_shown = false;
+
+}  // namespace
+
+void tell(std::string_view text) {
+  clear_waiting();
+  write_all(STDERR_FILENO, text);
+}
+
+void tell(Findings findings, bool quiet) {
+  if (quiet) std::erase_if(findings, [](const Finding& f) { return f.severity == Severity::note; });
+  tell(format_findings(findings, wants_colour(STDERR_FILENO)));
+}
+
+void tell_waiting(const std::string& what, Duration waited) {
+  if (::isatty(STDERR_FILENO) == 0) return;
+  tell(fmt::format("gpulaunch: waiting for {} ({})", printable(what), format_duration(waited)));
+  waiting_shown = true;
+}
+
+void clear_waiting() {
+  if (std::exchange(waiting_shown, false)) write_all(STDERR_FILENO, erase_line);
+}
+
+}  // namespace gpulaunch

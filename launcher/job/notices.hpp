@@ -1,0 +1,21 @@
+#pragma once
+
+// gpulaunch's own words, for while no rank is running. They go to stderr: stdout is the program's.
+
+#include <string>
+#include <string_view>
+
+#include "launcher/model/finding.hpp"
+#include "runtime/base/duration.hpp"
+
+namespace gpulaunch {
+
+void tell(std::string_view text);
+/// `quiet` leaves out the notes.
+void tell(Findings findings, bool quiet = false);
+
+/// On a terminal, a line that says what is being waited for. The next words replace it.
+void tell_waiting(const std::string& what, Duration waited);
+void clear_waiting();
+
+}  // namespace gpulaunch

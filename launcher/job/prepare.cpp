@@ -1,0 +1,155 @@
+#include "launcher/job/prepare.hpp"
+
+#include <fmt/core.h>
+
+#include <thread>
+
+#include "launcher/checks/driver.hpp"
+#include "launcher/job/notices.hpp"
+#include "launcher/plan/place.hpp"
+#include "launcher/plan/rank_environment.hpp"
+#include "launcher/probe/simulation.hpp"
+#include "launcher/program/inspect.hpp"
+#include "launcher/supervise/guard.hpp"
+#include "runtime/base/text.hpp"
+
+namespace gpulaunch {
+namespace {
+
+using namespace std::chrono_literals;
+
+Machine probe(const JobRequest& request, const Environment& env, ProbeDepth depth) {
+  ProbeRequest how{
+      .depth = request.plan.no_gpu && depth == ProbeDepth::quick ? ProbeDepth::cpus : depth,
+      .on_waiting = tell_waiting};
+  if (request.verify.timeout) how.deadline = *request.verify.timeout;
+  Machine machine = probe_machine(env, how);
+  clear_waiting();
+  return machine;
+}
+
+std::vector<std::string> device_uuids(const Machine& machine) {
+  std::vector<std::string> uuids;
+  for (const Gpu& gpu : machine.gpus) {
+    uuids.push_back(gpu.uuid);
+    for (const MigSlice& slice : gpu.mig_slices) uuids.push_back(slice.uuid);
+  }
+  return uuids;
+}
+
+std::optional<int> nccl_version_code(const NcclChoice& nccl) {
+  const std::string* version = known(nccl.copy.version);
+  if (!nccl.sure || version == nullptr) return std::nullopt;
+  const auto parts = split(*version, '.');
+  int code = 0;
+  for (size_t i = 0; i < 3; ++i) {
+    code = code * 100 + (i < parts.size() ? parse_integer<int>(parts[i]).value_or(0) : 0);
+  }
+  return code;
+}
+
+std::vector<Lease> leases_for(const Plan& plan, const JobRequest& request) {
+  std::map<std::string, std::vector<int>> ranks_by_uuid;
+  for (const RankPlan& rank : plan.ranks) {
+    for (const Device& gpu : rank.gpus) ranks_by_uuid[gpu.uuid].push_back(rank.rank);
+  }
+  std::vector<Lease> wanted;
+  wanted.reserve(ranks_by_uuid.size());
+  for (const auto& [uuid, ranks] : ranks_by_uuid) {
+    wanted.push_back({.uuid = uuid,
+                      .pid = guard_pid(),
+                      .ranks = format_ranges(ranks),
+                      .command = shell_command(request.argv)});
+  }
+  return wanted;
+}
+
+Plan place(const JobRequest& request, const Leases& leases, const Preparation& job) {
+  Plan plan = place_ranks(job.machine, plan_request(request, job.program),
+                          leases.held_by_others(device_uuids(job.machine)), job.env);
+  plan.findings = apply_skips(plan.findings, request.skipped_ids);
+  return plan;
+}
+
+// The lock makes choosing and taking one step. A waiting job holds nothing, so none can deadlock.
+Plan place_and_lease(const JobRequest& request, Leases& leases, const Preparation& job) {
+  if (request.plan.no_gpu) return place(request, leases, job);
+  const Descriptor lock = leases.lock();
+  Plan plan = place(request, leases, job);
+  if (has_error(plan.findings) || leases.take(leases_for(plan, request), false)) return plan;
+  // Either a job that ignored the lock was quicker, or the plan means to use busy GPUs.
+  plan = place(request, leases, job);
+  if (!has_error(plan.findings)) leases.take(leases_for(plan, request), true);
+  return plan;
+}
+
+Plan wait_for_gpus(const JobRequest& request, Leases& leases, Preparation& job, Plan plan) {
+  const TimePoint start = Clock::now();
+  const Finding& busy = plan.findings.back();
+  if (!request.output.quiet) {
+    std::string text = fmt::format("gpulaunch: waiting for GPUs: {}\n", printable(busy.summary));
+    for (const std::string& holder : busy.evidence) text += "  " + printable(holder) + '\n';
+    tell(text);
+  }
+  // Leases are cheap to read, but other programs show only to the driver.
+  size_t held = leases.held_by_others(device_uuids(job.machine)).size();
+  for (TimePoint probed = start; only_needs_waiting(plan); std::this_thread::sleep_for(20ms)) {
+    if (request.wait_timeout && Clock::now() - start >= *request.wait_timeout) {
+      plan.findings.back().summary += ", after a wait of " + format_duration(*request.wait_timeout);
+      throw Refusal(plan.findings, exit_status::timeout);
+    }
+    const size_t held_now = leases.held_by_others(device_uuids(job.machine)).size();
+    if (std::exchange(held, held_now) <= held_now && Clock::now() - probed < 2s) continue;
+    job.machine = probe(request, job.env, ProbeDepth::quick);
+    probed = Clock::now();
+    plan = place_and_lease(request, leases, job);
+    if (!has_error(plan.findings)) break;
+  }
+  return plan;
+}
+
+void adopt(const JobRequest& request, Plan plan, Preparation& job) {
+  job.plan = std::move(plan);
+  add_rank_environments(job.plan, request.identity, job.env);
+  append(job.findings, job.plan.findings);
+}
+
+}  // namespace
+
+Environment job_environment(const JobRequest& request) {
+  const Environment env = current_environment();
+  return request.simulate ? simulation_environment(*request.simulate, env) : env;
+}
+
+Preparation observe(const JobRequest& request, ProbeDepth depth) {
+  Preparation job{.env = job_environment(request)};
+  job.program = inspect_program(request.argv, job.env, request.python);
+  job.machine = probe(request, job.env, depth);
+  job.plan.simulated = job.machine.simulated;
+  if (!request.plan.no_gpu)
+    job.findings = apply_skips(check_driver(job.machine), request.skipped_ids);
+  return job;
+}
+
+PlanRequest plan_request(const JobRequest& request, const ProgramFacts& program) {
+  PlanRequest placement = request.plan;
+  placement.needs_all_visible = program.torch_import.value_or("");
+  placement.nccl_version = nccl_version_code(program.nccl);
+  return placement;
+}
+
+void decide(const JobRequest& request, const Leases& leases, Preparation& job) {
+  if (!has_error(job.findings)) adopt(request, place(request, leases, job), job);
+}
+
+void acquire(const JobRequest& request, Leases& leases, Preparation& job) {
+  if (has_error(job.findings)) return;
+  Plan plan = place_and_lease(request, leases, job);
+  if (request.wait && has_error(plan.findings) && only_needs_waiting(plan)) {
+    plan = wait_for_gpus(request, leases, job, std::move(plan));
+  }
+  adopt(request, std::move(plan), job);
+  if (leases.note()) append(job.findings, apply_skips({*leases.note()}, request.skipped_ids));
+}
+
+}  // namespace gpulaunch

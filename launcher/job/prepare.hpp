@@ -1,0 +1,35 @@
+#pragma once
+
+#include "launcher/job/job_request.hpp"
+#include "launcher/leases/leases.hpp"
+#include "launcher/model/plan.hpp"
+#include "launcher/model/program.hpp"
+#include "launcher/probe/probe.hpp"
+
+namespace gpulaunch {
+
+/// What has been observed and decided for a job.
+struct Preparation {
+  Environment env;  // The inherited one, with the simulator's variables.
+  ProgramFacts program;
+  Machine machine;
+  Plan plan;
+  Findings findings;  // All so far, the plan's included, with --skip-check applied.
+};
+
+/// The inherited environment, on the simulated machine if one is asked for.
+Environment job_environment(const JobRequest& request);
+
+/// Reads the program and the machine. The findings are those of the driver.
+Preparation observe(const JobRequest& request, ProbeDepth depth = ProbeDepth::quick);
+
+/// The request's placement, with what is known of the program.
+PlanRequest plan_request(const JobRequest& request, const ProgramFacts& program);
+
+/// Sets the plan, with its environments, and adds its findings. Reserves nothing.
+void decide(const JobRequest& request, const Leases& leases, Preparation& job);
+
+/// As `decide`, but it leases the GPUs, and waits for them if the request says so.
+void acquire(const JobRequest& request, Leases& leases, Preparation& job);
+
+}  // namespace gpulaunch

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "launcher/job/job_request.hpp"
+
+namespace gpulaunch {
+
+/// Maps, verifies, launches and watches. Returns the exit status, or throws Refusal.
+int run_job(const JobRequest& request);
+
+}  // namespace gpulaunch
