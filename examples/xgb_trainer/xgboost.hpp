@@ -1,0 +1,63 @@
+#pragma once
+
+// Owners of XGBoost's C handles. Each call throws XgboostError.
+
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "options.hpp"
+#include "shard.hpp"
+
+namespace xgb_trainer {
+
+class XgboostError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+using Handle = std::unique_ptr<void, int (*)(void*)>;
+
+/// "3.2.0".
+std::string xgboost_version();
+bool xgboost_has_cuda();
+/// Keeps XGBoost's warnings off this rank's output, since every rank would repeat them.
+void silence_xgboost();
+
+/// Introduces the workers to each other. Rank 0 runs it.
+class Tracker {
+ public:
+  Tracker(const std::string& host, int world_size);
+  /// What a worker needs to find it.
+  [[nodiscard]] std::string address() const;
+  /// Returns once every worker has left.
+  void wait();
+
+ private:
+  // Freeing a tracker waits for its workers, which would hang a rank that is failing.
+  void* handle_ = nullptr;
+};
+
+void join_workers(const std::string& tracker_address, int rank, int world_size);
+void leave_workers();
+
+/// Between join_workers and leave_workers, all but save() are collectives.
+class Booster {
+ public:
+  Booster(const Table& table, const Shard& shard, const Parameters& parameters);
+
+  /// Where it will really train: "cpu" or "cuda:N".
+  [[nodiscard]] std::string device() const;
+  void train_round(int round);
+  /// "  train-mlogloss 0.14922  ...", over all ranks' rows.
+  std::string evaluate(int round);
+  void save(const std::string& path) const;
+
+ private:
+  Handle train_;
+  Handle held_out_;  // Null if no rows are.
+  Handle booster_;
+};
+
+}  // namespace xgb_trainer

@@ -1,0 +1,140 @@
+"""The C++ examples under gpulaunch: on the simulator, and on a real GPU."""
+
+import json
+import re
+import subprocess
+
+import pytest
+from conftest import BUILD, DEADLINE
+
+FOUR = ("--simulate", "pcie-4", "-n", 4)
+ONE = ("--simulate", "pcie-4", "-n", 1)
+SMALL = "x,y\n" + "".join(f"{row},{row % 2}\n" for row in range(40))
+
+
+def example(name, needs):
+    path = BUILD / "examples" / name
+    if not path.exists():
+        pytest.skip(f"{name} was not built: it needs {needs}")
+    return path
+
+
+@pytest.fixture
+def trainer():
+    return example("xgb_trainer", "XGBoost 3")
+
+
+@pytest.fixture
+def allreduce():
+    return example("allreduce", "cudart and NCCL")
+
+
+def final_metrics(output):
+    last = re.findall(r"round \d+:(.*)", output)[-1].split()
+    return dict(zip(last[::2], map(float, last[1::2])))
+
+
+def saved_model(gpulaunch, name="xgb_model.json"):
+    return json.loads((gpulaunch.folder / name).read_text())["learner"]
+
+
+def test_hello_lists_a_different_gpu_for_each_rank(gpulaunch):
+    output = gpulaunch(*FOUR, example("hello", "GPULAUNCH_EXAMPLES")).stdout
+    assert len(set(re.findall(r"of 4 has (GPU-\S+)", output))) == 4
+
+
+def test_allreduce_sums_over_four_simulated_ranks(gpulaunch, allreduce):
+    assert gpulaunch(*FOUR, allreduce).stdout.count("sums are 10\n") == 4
+
+
+def test_the_main_job_trains_one_model_as_good_as_one_ranks(gpulaunch, trainer):
+    four = gpulaunch(*FOUR, trainer, "--rounds", 10).stdout
+    assert "on 4 ranks" in four
+    assert "device: cpu, because the GPUs are SIMULATED" in four
+    assert [path.name for path in gpulaunch.folder.iterdir()] == ["xgb_model.json"]
+    assert len(saved_model(gpulaunch)["gradient_booster"]["model"]["trees"]) == 100
+
+    one = gpulaunch(*ONE, trainer, "--rounds", 10).stdout
+    assert final_metrics(four) == pytest.approx(final_metrics(one), abs=2e-5)
+    assert final_metrics(four)["held-out-merror"] < 0.15
+
+
+def test_digits_give_the_same_loss_on_one_two_and_four_ranks(gpulaunch, trainer):
+    datasets = pytest.importorskip("sklearn.datasets", reason="the digits come with scikit-learn")
+    rows = zip(*datasets.load_digits(return_X_y=True))
+    data = gpulaunch.write("digits.csv", "".join(f"{','.join(map(str, x))},{y}\n" for x, y in rows))
+    for ranks in (1, 2, 4):
+        output = gpulaunch("--no-gpu", "-n", ranks, trainer, data, "--holdout", 0, "--rounds", 10,
+                           "max_depth=4").stdout
+        assert final_metrics(output)["train-mlogloss"] == pytest.approx(0.14922, abs=2e-5)
+        assert "because gpulaunch gave this job no GPU" in output
+
+
+def test_the_model_keeps_the_names_of_features_classes_and_categories(gpulaunch, trainer):
+    rows = "".join(f"{n};{('gut', 'so la la', 'übel')[n % 3]};{'NSW'[n % 3]};{n},5\r\n"
+                   for n in range(90))
+    data = gpulaunch.write("a b.csv", '\ufeffid;Note;"Ort ""x""";Größe\r\n' + rows)
+    output = gpulaunch(*FOUR, trainer, data, "--label", "note", "--ignore", "id", "--categorical",
+                       3, "--model", "m.json", "--rounds", 5).stdout
+    assert final_metrics(output)["held-out-merror"] == 0
+    model = saved_model(gpulaunch, "m.json")
+    assert model["feature_names"] == ['Ort "x"', "Größe"]
+    assert model["feature_types"] == ["c", "float"]
+    assert json.loads(model["attributes"]["classes"]) == ["gut", "so la la", "übel"]
+
+
+@pytest.mark.parametrize("arguments, cause", [
+    (["bad.csv"], "bad.csv: line 42: 'oops' in column 'x' is not a number"),
+    (["absent.csv"], "absent.csv: No such file"),
+    (["/dev/stdin"], "only one rank can read"),
+    (["good.csv", "--label", "z"], "there is no column 'z'"),
+    (["good.csv", "--model", "absent/m.json"], "cannot save the model"),
+    (["good.csv", "--model", "good.csv"], "it is the data file"),
+    (["good.csv", "max_depth=deep"], "max_depth"),
+    (["good.csv", "--holdout", "0.05"], "each rank needs a held-out row"),
+    (["--round", "3"], "there is no option '--round'"),
+    (["device=cuda"], "device=cpu"),
+])
+def test_bad_input_is_reported_once_and_saves_nothing(gpulaunch, trainer, arguments, cause):
+    gpulaunch.write("good.csv", SMALL)
+    gpulaunch.write("bad.csv", SMALL + "oops,1\n")
+    errors = gpulaunch(*FOUR, "--verify", "none", trainer, *arguments, status=1).stderr
+    assert cause in errors
+    assert len(re.findall(r"(?m)^\[\d\] xgb_trainer: error", errors)) == 1
+    assert not (gpulaunch.folder / "xgb_model.json").exists()
+
+
+def test_ranks_that_read_different_data_do_not_train(gpulaunch, trainer):
+    gpulaunch.write("0.csv", SMALL)
+    gpulaunch.write("1.csv", SMALL + "1,1\n")
+    done = gpulaunch("--no-gpu", "-n", 2, "sh", "-c", 'exec "$0" $RANK.csv', trainer, status=1)
+    assert "differs from rank 0's" in done.stderr
+
+
+def test_alone_without_a_gpu_it_uses_the_cpu_only_when_asked(gpulaunch, trainer):
+    def alone(*arguments):
+        return subprocess.run([trainer, "--rounds=1", *arguments], cwd=gpulaunch.folder, text=True,
+                              env=gpulaunch.environment({"CUDA_VISIBLE_DEVICES": ""}),
+                              capture_output=True, timeout=DEADLINE)
+
+    refused = alone()
+    assert refused.returncode == 1 and "device=cpu" in refused.stderr
+    assert "device: cpu, because device=cpu was asked for" in alone("device=cpu").stdout
+
+
+@pytest.mark.gpu
+def test_xgb_trainer_trains_on_a_real_gpu(gpulaunch, trainer):
+    done = gpulaunch("-n", 1, trainer, status=None)
+    if "built without CUDA" in done.stderr:
+        pytest.skip("xgb_trainer is linked to a CPU build of XGBoost")
+    assert done.returncode == 0, done.stderr
+    assert "device: cuda:0 GPU-" in done.stdout
+    on_cpu = gpulaunch("--no-gpu", "-n", 1, trainer).stdout
+    assert final_metrics(done.stdout) == pytest.approx(final_metrics(on_cpu), abs=0.02)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("ranks", [2, 4])
+def test_allreduce_sums_through_real_nccl(gpulaunch, allreduce, ranks):
+    output = gpulaunch("-n", ranks, "--oversubscribe", allreduce).stdout
+    assert output.count(f"sums are {ranks * (ranks + 1) // 2}\n") == ranks
