@@ -82,7 +82,8 @@ void rehearse(const Table& table, const Shard& shard, Parameters parameters, con
                               shard.train.values.begin() + std::ssize(table.features));
   one_row.train.labels = {shard.train.labels.front()};
   parameters.emplace_back("validate_parameters", "1");
-  parameters.emplace_back("base_score", "0.5");  // One row is too few to estimate it from.
+  // One row is too few to estimate it from.
+  parameters.emplace(parameters.begin(), "base_score", "0.5");
   Booster booster(table, one_row, parameters);
   booster.train_round(0);
   require_device(booster, device);

@@ -44,7 +44,7 @@ def test_hello_lists_a_different_gpu_for_each_rank(gpulaunch):
 
 
 def test_allreduce_sums_over_four_simulated_ranks(gpulaunch, allreduce):
-    assert gpulaunch(*FOUR, allreduce).stdout.count("sums are 10\n") == 4
+    assert gpulaunch(*FOUR, allreduce).stdout.count("elements sum to 10\n") == 4
 
 
 def test_the_main_job_trains_one_model_as_good_as_one_ranks(gpulaunch, trainer):
@@ -137,4 +137,4 @@ def test_xgb_trainer_trains_on_a_real_gpu(gpulaunch, trainer):
 @pytest.mark.parametrize("ranks", [2, 4])
 def test_allreduce_sums_through_real_nccl(gpulaunch, allreduce, ranks):
     output = gpulaunch("-n", ranks, "--oversubscribe", allreduce).stdout
-    assert output.count(f"sums are {ranks * (ranks + 1) // 2}\n") == ranks
+    assert output.count(f"elements sum to {ranks * (ranks + 1) // 2}\n") == ranks
