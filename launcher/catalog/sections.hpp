@@ -10,5 +10,6 @@ CatalogSection mapping_section();
 CatalogSection failure_section();
 CatalogSection message_section();
 CatalogSection driver_section();
+CatalogSection machine_section();
 
 }  // namespace gpulaunch

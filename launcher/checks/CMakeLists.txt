@@ -1,1 +1,1 @@
-gpulaunch_library(checks DEPENDS model)
+gpulaunch_library(checks DEPENDS model plan)
