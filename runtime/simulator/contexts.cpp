@@ -1,0 +1,51 @@
+#include "runtime/simulator/contexts.hpp"
+
+#include <fmt/core.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstddef>
+
+#include "runtime/base/files.hpp"
+#include "runtime/base/text.hpp"
+#include "runtime/simulator/model.hpp"
+
+namespace gpulaunch::simulator {
+namespace {
+
+// Jobs that do not see each other's leases do not see each other's contexts either.
+std::string name_prefix(const std::string& uuid) {
+  return fmt::format("gpulaunch-simulator/{:016x}/",
+                     stable_hash(variable("GPULAUNCH_LEASE_SCOPE") + uuid));
+}
+
+}  // namespace
+
+Descriptor announce_context(const std::string& uuid) {
+  const std::string name = name_prefix(uuid) + std::to_string(::getpid());
+  sockaddr_un address{.sun_family = AF_UNIX};
+  std::ranges::copy(name, address.sun_path + 1);
+  const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + name.size());
+  Descriptor socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), size) != 0) return {};
+  return socket;
+}
+
+std::vector<int> pids_with_context(const std::string& uuid) {
+  const std::string prefix = '@' + name_prefix(uuid);
+  const std::string table = read_file("/proc/net/unix").value_or("");
+  std::vector<int> pids;
+  for (size_t at = 0; (at = table.find(prefix, at)) != std::string::npos;) {
+    at += prefix.size();
+    const auto pid = parse_integer<int>(table.substr(at, table.find('\n', at) - at));
+    // A forked child can keep the socket of a process that has gone.
+    if (pid && *pid > 0 && (::kill(*pid, 0) == 0 || errno == EPERM)) pids.push_back(*pid);
+  }
+  std::ranges::sort(pids);
+  pids.erase(std::unique(pids.begin(), pids.end()), pids.end());
+  return pids;
+}
+
+}  // namespace gpulaunch::simulator

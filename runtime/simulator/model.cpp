@@ -1,0 +1,99 @@
+#include "runtime/simulator/model.hpp"
+
+#include <sys/stat.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <forward_list>
+#include <mutex>
+#include <tuple>
+
+#include "runtime/base/error.hpp"
+
+namespace gpulaunch::simulator {
+namespace {
+
+void replay(const std::optional<DriverFault>& recorded, std::vector<Fault>& faults) {
+  if (!recorded) return;
+  Fault fault{.call = recorded->call, .error = recorded->code, .message = recorded->message};
+  fault.hang = recorded->timed_out;
+  if (!fault.hang && fault.error == 0) {
+    (fault.call.starts_with("dlopen") ? fault.missing : fault.crash) = true;
+  }
+  faults.push_back(std::move(fault));
+}
+
+MachineFile playable(MachineFile file) {
+  const Machine& machine = file.machine;
+  replay(machine.nvml_fault, file.faults);
+  replay(machine.health_fault, file.faults);
+  if (machine.cuda_view) {
+    // "No device" and "invalid device" under a mask are the mask's doing, which is worked out anew.
+    const auto& fault = machine.cuda_view->fault;
+    const bool masked = file.environment.contains("CUDA_VISIBLE_DEVICES");
+    if (!(fault && masked && (fault->code == 100 || fault->code == 101)))
+      replay(fault, file.faults);
+  }
+  return file;
+}
+
+MachineFile without_driver(const std::string& reason) {
+  MachineFile file;
+  for (const char* call : {"dlopen libnvidia-ml.so.1", "dlopen libcuda.so.1"}) {
+    file.faults.push_back({.call = call, .message = reason, .missing = true});
+  }
+  file.faults.push_back({.call = "nvmlInit", .error = 9});
+  return file;
+}
+
+}  // namespace
+
+const MachineFile& model() {
+  struct State {
+    std::mutex mutex;
+    std::forward_list<MachineFile> versions;
+    std::tuple<ino_t, off_t, time_t, long> stamp;
+  };
+  static State& state = *new State;  // Never destroyed: programs call CUDA from exit handlers.
+
+  const std::string name = variable("GPULAUNCH_SIMULATE");
+  struct stat file {};
+  ::stat(name.c_str(), &file);
+  const decltype(state.stamp) stamp{file.st_ino, file.st_size, file.st_mtim.tv_sec,
+                                    file.st_mtim.tv_nsec};
+  const std::lock_guard lock(state.mutex);
+  if (state.versions.empty() || stamp != state.stamp) {
+    state.stamp = stamp;
+    try {
+      MachineFile next = playable(load_machine_file(name));
+      // Handles are positions in the list of GPUs, which must therefore stay.
+      if (state.versions.empty() ||
+          next.machine.gpus.size() == state.versions.front().machine.gpus.size()) {
+        state.versions.push_front(std::move(next));
+      }
+    } catch (const Failure& failure) {
+      if (state.versions.empty()) {
+        state.versions.push_front(
+            without_driver("GPULAUNCH_SIMULATE=" + name + ": " + failure.what()));
+      }
+    }
+  }
+  return state.versions.front();
+}
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+int cuda_version_code(const Reading<std::string>& version) {
+  if (known(version) == nullptr) return 0;
+  const std::vector<int> numbers = version_numbers(*known(version));
+  return numbers[0] * 1000 + numbers[1] * 10;
+}
+
+void copy_text(const std::string& text, char* buffer, size_t size) {
+  std::snprintf(buffer, size, "%s", text.c_str());
+}
+
+}  // namespace gpulaunch::simulator

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "runtime/simulator/nccl/protocol.hpp"
+
+namespace gpulaunch::nccl {
+
+/// Starts the thread that joins one communicator's ranks and reduces their data. It listens on
+/// loopback, or at MASTER_ADDR in a job of several nodes, until every rank has come.
+Ticket start_hub();
+
+}  // namespace gpulaunch::nccl

@@ -1,0 +1,24 @@
+#pragma once
+
+// Which way NCCL would send between two ranks, and how long an all-reduce would take.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/simulator/nccl/protocol.hpp"
+
+namespace gpulaunch::nccl {
+
+struct Route {
+  std::string transport;  // As NCCL's log has it: "P2P/CUMEM", "SHM/direct/direct", "NET/IB/0".
+  double peak_gbs = 0;
+};
+
+Route route_between(const Member& from, const Member& to);
+
+/// A ring in rank order, held to its slowest hop or to `limit_gbs`. It is a model, not a forecast.
+int64_t all_reduce_nanoseconds(const std::vector<Member>& members, size_t bytes,
+                               std::optional<double> limit_gbs);
+
+}  // namespace gpulaunch::nccl
