@@ -36,9 +36,6 @@ CatalogSection program_section() {
        "The program has PTX but no machine code for this GPU. Compiling it takes from seconds to "
        "many minutes, in every rank. The result is kept in ~/.nv/ComputeCache, up to "
        "CUDA_CACHE_MAXSIZE bytes."},
-      {"torch-without-cuda", "PyTorch is built without CUDA",
-       "torch/version.py in the program's environment names no CUDA version: this is a build for "
-       "CPUs or for another maker's GPUs. The GPUs given to the job would stay idle."},
       {"nccl-shadowed", "An older NCCL is found ahead of a newer one",
        "The loader takes the first libnccl.so.2 that it finds: LD_PRELOAD, then RPATH, "
        "LD_LIBRARY_PATH, RUNPATH and the system's folders. A program built against the newer copy "

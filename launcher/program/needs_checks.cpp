@@ -151,7 +151,7 @@ Findings check_gpu_code(const Subject& subject) {
 
 Findings check_cpu_build(const Subject& subject) {
   if (!subject.needs.cpu_only) return {};
-  Finding finding = subject.finding("torch-without-cuda", Needer::library,
+  Finding finding = subject.finding("cpu-only-build", Needer::library,
                                     "this PyTorch is built without CUDA, so it will use no GPU");
   finding.evidence = {*subject.needs.cpu_only};
   finding.fix = "install a PyTorch built for CUDA; for a job on the CPUs, add --no-gpu";
