@@ -6,10 +6,6 @@ namespace gpulaunch {
 
 CatalogSection mapping_section() {
   static constexpr auto entries = std::to_array<CatalogEntry>({
-      {"no-gpus", "The driver lists no GPUs",
-       "NVML, the library behind nvidia-smi, gave no GPU to place a rank on. In a container, the "
-       "GPUs must be passed in when it starts. On a cluster, login nodes often have none. --no-gpu "
-       "runs a CPU job, and --simulate rehearses on a described machine."},
       {"no-gpu-granted", "CUDA_VISIBLE_DEVICES hides every GPU on purpose",
        "Slurm writes NoDevFiles, Flux -1, and PBS and Ray an empty value, when a job asked for no "
        "GPU. The GPUs of the node belong to other jobs, so gpulaunch never overrides this. Ask the "

@@ -145,4 +145,12 @@ void add_supervision_options(Options& options, JobRequest& request) {
                   request.identity.max_restarts, 0);
 }
 
+void add_run_options(Options& options, JobRequest& request) {
+  add_placement_options(options, request);
+  add_waiting_options(options, request);
+  add_verify_options(options, request.verify);
+  add_output_options(options, request.output);
+  add_supervision_options(options, request);
+}
+
 }  // namespace gpulaunch

@@ -9,11 +9,7 @@ namespace {
 
 Action define(Options& options) {
   auto request = std::make_shared<JobRequest>();
-  add_placement_options(options, *request);
-  add_waiting_options(options, *request);
-  add_verify_options(options, request->verify);
-  add_output_options(options, request->output);
-  add_supervision_options(options, *request);
+  add_run_options(options, *request);
   return [request](const Invocation& invocation) {
     if (invocation.operands.empty()) {
       reject_usage("no program was given", "name it after the options: gpulaunch -n 4 ./app");

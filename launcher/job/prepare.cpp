@@ -122,6 +122,7 @@ Environment job_environment(const JobRequest& request) {
 }
 
 Preparation observe(const JobRequest& request, ProbeDepth depth) {
+  reject_contradictions(request.plan);
   Preparation job{.env = job_environment(request)};
   job.program = inspect_program(request.argv, job.env, request.python);
   job.machine = probe(request, job.env, depth);

@@ -183,6 +183,13 @@ Plan place_on_gpus(const Machine& machine, const PlanRequest& request,
 
 }  // namespace
 
+void reject_contradictions(const PlanRequest& request) {
+  if (!request.no_gpu || (!request.gpu_ids && request.gpus_per_rank == 1)) return;
+  reject_usage(fmt::format("--no-gpu and {} contradict each other",
+                           request.gpu_ids ? "--gpu-ids" : "--gpus-per-rank"),
+               "leave one of them out");
+}
+
 Plan place_ranks(const Machine& machine, const PlanRequest& request,
                  const std::vector<Lease>& leases, const Environment& env) {
   if (request.no_gpu) {

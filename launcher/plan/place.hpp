@@ -8,6 +8,9 @@
 
 namespace gpulaunch {
 
+/// Throws a Refusal, as bad usage, if the options contradict each other on any machine.
+void reject_contradictions(const PlanRequest& request);
+
 /// Gives each rank of one node its GPUs and CPUs, numbering the ranks from 0. `env` is the
 /// inherited environment. A refusal is a plan with an error among its findings.
 Plan place_ranks(const Machine& machine, const PlanRequest& request,

@@ -1,0 +1,69 @@
+#include <fmt/core.h>
+
+#include <memory>
+
+#include "launcher/cli/command.hpp"
+#include "launcher/cli/job_options.hpp"
+#include "launcher/cli/print.hpp"
+#include "launcher/job/notices.hpp"
+#include "launcher/job/prepare.hpp"
+#include "launcher/report/json_document.hpp"
+#include "launcher/report/plan_text.hpp"
+#include "runtime/base/text.hpp"
+
+namespace gpulaunch {
+namespace {
+
+struct PlanCommand {
+  JobRequest request;
+  bool json = false;
+};
+
+int show_plan(const PlanCommand& command, const std::vector<SiteDefault>& site_defaults) {
+  const JobRequest& request = command.request;
+  Preparation job = observe(request);
+  decide(request, Leases(job.env), job);
+  Plan& plan = job.plan;
+  plan.findings = job.findings;
+  const bool refused = has_error(plan.findings);
+  if (refused) plan.ranks.clear();
+  if (command.json) return print(plan_document(plan).pretty(), refused ? exit_status::refused : 0);
+  if (refused) throw Refusal(plan.findings);
+
+  std::string text = format_plan(plan);
+  for (const SiteDefault& taken : site_defaults) {
+    text += fmt::format("{} comes from {}={}\n", taken.option, taken.variable,
+                        printable(shell_quote(taken.value)));
+  }
+  if (request.output.verbose) text += format_environments(plan);
+  print(text);
+  tell(plan.findings, request.output.quiet);
+  return 0;
+}
+
+Action define(Options& options) {
+  auto command = std::make_shared<PlanCommand>();
+  options.flag("--json", "The mapping, with each rank's variables, as JSON.", command->json);
+  // All of run's, so that a command line can be tried by adding one word to it.
+  add_run_options(options, command->request);
+  return [command](const Invocation& invocation) {
+    command->request.argv = invocation.operands;
+    return show_plan(*command, invocation.site_defaults);
+  };
+}
+
+}  // namespace
+
+Command plan_command() {
+  return {.name = "plan",
+          .usage = "[OPTIONS] [--json] [[--] PROGRAM [ARGS]]",
+          .summary = "Show the mapping that run would use. Starts nothing and reserves nothing.",
+          .examples =
+              "gpulaunch plan -n 4\n"
+              "gpulaunch plan --simulate hgx-8 --gpus-per-rank 2 --bind cores -v\n"
+              "gpulaunch plan --json python train.py",
+          .operands = Operands::program,
+          .define = define};
+}
+
+}  // namespace gpulaunch
