@@ -40,6 +40,9 @@ CatalogSection program_section() {
        "The loader takes the first libnccl.so.2 that it finds: LD_PRELOAD, then RPATH, "
        "LD_LIBRARY_PATH, RUNPATH and the system's folders. A program built against the newer copy "
        "may then stop on an undefined symbol, and nodes that load different versions may hang."},
+      {"program-needs", "What was read from the program's files",
+       "The CUDA version that the program or its framework was built for, and the NCCL that it "
+       "will load. Nothing is wrong. A version read from PTX is the least that can have built it."},
       {"program-unknown", "The program's needs cannot be read",
        "gpulaunch reads the CUDA version, the GPU code and the NCCL from an ELF file or a Python "
        "environment, without running it. A shell script, a container or an environment manager "

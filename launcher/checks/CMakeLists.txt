@@ -1,1 +1,1 @@
-gpulaunch_library(checks DEPENDS model plan)
+gpulaunch_library(checks DEPENDS model plan program)

@@ -22,6 +22,14 @@ std::span<const Check> machine_checks() {
       {"network", "the interface that reaches other nodes", "nccl-interface hostname-loopback",
        check_network},
       {"nccl-settings", "NCCL's variables and files", "nccl-transport-off", check_nccl_settings},
+      {"command", "the mapping reaches the program",
+       "nested-launcher mask-overridden container-drops-mapping container-without-driver "
+       "script-hidden",
+       check_command_line},
+      {"program", "its CUDA version, GPU code and libraries",
+       "driver-too-old no-kernel-image ptx-too-new ptx-only cpu-only-build library-not-loaded "
+       "nccl-shadowed program-needs program-unknown",
+       check_program_needs},
       {"profiler", "the version and permission of nsys", "nsys-broken-metrics profiling-restricted",
        check_profiler},
   });
@@ -31,7 +39,8 @@ std::span<const Check> machine_checks() {
 std::string_view CheckResult::status() const {
   if (has_error(findings)) return "fail";
   if (std::ranges::count(findings, Severity::warning, &Finding::severity) > 0) return "warn";
-  return unknown ? "unknown" : "pass";
+  const bool unread = std::ranges::count(findings, "program-unknown", &Finding::id) > 0;
+  return unknown || unread ? "unknown" : "pass";
 }
 
 CheckResult run_check(std::string_view name, const std::function<CheckAnswer()>& check) {

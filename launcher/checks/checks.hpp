@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "launcher/model/plan.hpp"
+#include "launcher/model/program.hpp"
 
 namespace gpulaunch {
 
@@ -29,6 +30,8 @@ struct CheckInput {
   std::string peer;  // The address of another node, if one is known.
   std::optional<int> expected_gpus;
   bool profiling = false;
+  const ProgramFacts* program = nullptr;
+  bool visibility_chosen = false;  // --visible was given.
 };
 
 /// Unavailable, with the reason, where nothing could be checked.
@@ -70,6 +73,8 @@ CheckAnswer check_shared_memory(const CheckInput& input);
 CheckAnswer check_rdma(const CheckInput& input);
 CheckAnswer check_network(const CheckInput& input);
 CheckAnswer check_nccl_settings(const CheckInput& input);
+CheckAnswer check_command_line(const CheckInput& input);
+CheckAnswer check_program_needs(const CheckInput& input);
 CheckAnswer check_profiler(const CheckInput& input);
 
 }  // namespace gpulaunch

@@ -88,6 +88,9 @@ void add_placement_options(Options& options, JobRequest& request) {
                }
              })
       .site_default();
+  options.text("--python", "PATH",
+               "The interpreter that a wrapper will run, so that its packages can be checked.",
+               request.python);
   add_simulate_option(options, request.simulate);
 }
 

@@ -4,7 +4,6 @@
 
 #include "launcher/program/containers.hpp"
 #include "launcher/program/launchers.hpp"
-#include "launcher/program/needs.hpp"
 #include "launcher/program/program_checks.hpp"
 #include "runtime/base/text.hpp"
 
@@ -162,15 +161,6 @@ Findings check_command(const ProgramFacts& facts, const Plan& plan) {
   append(findings, check_own_mask(facts, plan));
   append(findings, check_container(facts, plan));
   if (!has_error(findings)) append(findings, check_hidden_script(facts, plan));
-  return findings;
-}
-
-Findings check_program(const ProgramFacts& facts, const Machine& machine, const Plan& plan,
-                       Scrutiny scrutiny) {
-  Findings findings = check_command(facts, plan);
-  if (has_error(findings) || !uses_gpus(plan)) return findings;
-  const ProgramNeeds needs = read_program_needs(facts, planned_capabilities(machine, plan));
-  append(findings, check_needs(facts, needs, machine, plan, scrutiny));
   return findings;
 }
 

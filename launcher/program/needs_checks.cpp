@@ -171,6 +171,22 @@ Findings check_libraries(const Subject& subject) {
   return {finding};
 }
 
+Findings note_needs(const Subject& subject) {
+  const ProgramNeeds& needs = subject.needs;
+  if (needs.cuda.empty() || subject.scrutiny == Scrutiny::run) return {};
+  const CudaNeed& need = needs.cuda.front();
+  Finding finding{"program-needs", Severity::note,
+                  fmt::format("{} is built for CUDA {}", need.who, format_dotted(need.version))};
+  if (!needs.code.empty()) finding.summary += ", and has code for the job's GPUs";
+  if (needs.nccl.sure) {
+    const std::string* version = known(needs.nccl.copy.version);
+    finding.evidence = {fmt::format("NCCL{} is {}, through {}",
+                                    version != nullptr ? " " + *version : "", needs.nccl.copy.path,
+                                    needs.nccl.copy.origin)};
+  }
+  return {finding};
+}
+
 Findings note_unknowns(const Subject& subject) {
   if (subject.needs.unknown.empty() || subject.scrutiny == Scrutiny::run) return {};
   const bool python_helps = subject.facts.hidden_by && !subject.facts.sure &&
@@ -203,6 +219,7 @@ Findings check_needs(const ProgramFacts& facts, const ProgramNeeds& needs, const
   // A build for another CUDA has other GPU code too, so its lack is no second cause.
   Findings findings = check_cuda_version(subject);
   if (!has_error(findings)) append(findings, check_gpu_code(subject));
+  if (findings.empty() && !subject.gpus.empty()) findings = note_needs(subject);
   append(findings, check_cpu_build(subject));
   append(findings, check_libraries(subject));
   append(findings, check_nccl_copies(needs.nccl, scrutiny));

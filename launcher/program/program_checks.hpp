@@ -22,8 +22,4 @@ Findings check_nccl_copies(const NcclChoice& nccl, Scrutiny scrutiny);
 /// The distinct compute capabilities of the plan's GPUs, as far as they are known.
 std::vector<DottedPair> planned_capabilities(const Machine& machine, const Plan& plan);
 
-/// Both checks, after reading the needs from the program's files.
-Findings check_program(const ProgramFacts& facts, const Machine& machine, const Plan& plan,
-                       Scrutiny scrutiny);
-
 }  // namespace gpulaunch

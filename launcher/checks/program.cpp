@@ -1,0 +1,29 @@
+#include "launcher/checks/checks.hpp"
+#include "launcher/program/needs.hpp"
+#include "launcher/program/program_checks.hpp"
+
+namespace gpulaunch {
+
+CheckAnswer check_command_line(const CheckInput& input) {
+  if (input.program == nullptr) return Findings{};
+  Findings findings = check_command(*input.program, input.plan);
+  if (input.visibility_chosen) {
+    std::erase_if(findings, [](const Finding& finding) { return finding.id == "script-hidden"; });
+  }
+  return findings;
+}
+
+CheckAnswer check_program_needs(const CheckInput& input) {
+  if (input.program == nullptr) return Findings{};
+  const ProgramFacts& facts = *input.program;
+  if (devices_of(input.plan).empty()) {
+    if (facts.argv.empty() || !input.plan.ranks.empty()) return Findings{};
+    return Unavailable{"the job has no GPUs to compare it with"};
+  }
+  const ProgramNeeds needs =
+      read_program_needs(facts, planned_capabilities(input.machine, input.plan));
+  return check_needs(facts, needs, input.machine, input.plan,
+                     input.purpose == CheckPurpose::launch ? Scrutiny::run : Scrutiny::check);
+}
+
+}  // namespace gpulaunch
