@@ -85,6 +85,16 @@ int dispatch(Words words, Manner& manner) {
   return invocation ? action(*invocation) : print(command_help(command, options));
 }
 
+Finding own_failure(const std::string& message) {
+  Finding finding{.id = "launcher-failed", .summary = message};
+  if (contains(message, describe_errno(EMFILE))) {
+    finding.fix = "start fewer ranks, or ask for a higher limit on open files (ulimit -Hn)";
+  } else if (contains(message, describe_errno(EAGAIN))) {
+    finding.fix = "start fewer ranks, or raise the limit on processes (ulimit -u)";
+  }
+  return finding;
+}
+
 int report(const Refusal& refusal, Manner manner) {
   if (manner.json) {
     write_all(STDOUT_FILENO, json_document(manner.simulated, refusal.findings()).pretty());
@@ -109,6 +119,6 @@ int main(int argc, char** argv) {
   } catch (const Refusal& refusal) {
     return report(refusal, manner);
   } catch (const std::exception& failure) {
-    return report(Refusal(Finding{.id = "launcher-failed", .summary = failure.what()}), manner);
+    return report(Refusal(own_failure(failure.what())), manner);
   }
 }
