@@ -8,6 +8,6 @@ namespace gpulaunch {
 
 /// The one reason why no GPU of this machine can be used, or nothing. It comes before planning,
 /// which has nothing to add to it. A mask that hides every GPU is left to the planner.
-Findings check_driver(const Machine& machine, const Environment& env = {});
+Findings check_driver(const Machine& machine, const Environment& env);
 
 }  // namespace gpulaunch

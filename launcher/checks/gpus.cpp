@@ -10,7 +10,7 @@ namespace gpulaunch {
 
 CheckAnswer check_gpu_count(const CheckInput& input) {
   const Machine& machine = input.machine;
-  if (machine.gpus.empty()) return Unavailable{"no GPU is listed"};
+  if (machine.gpus.empty()) return Unavailable{"no GPUs were chosen"};
   std::vector<int> lost;
   std::vector<std::string> evidence;
   for (const Gpu& gpu : machine.gpus) {

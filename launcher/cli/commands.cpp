@@ -7,11 +7,13 @@ namespace gpulaunch {
 // Each is defined in its own NAME_command.cpp.
 Command run_command();
 Command plan_command();
+Command gpus_command();
 
 std::span<const Command> all_commands() {
   static const std::array commands{
       run_command(),
       plan_command(),
+      gpus_command(),
   };
   return commands;
 }

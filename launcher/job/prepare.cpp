@@ -128,7 +128,7 @@ Preparation observe(const JobRequest& request, ProbeDepth depth) {
   job.machine = probe(request, job.env, depth);
   job.plan.simulated = job.machine.simulated;
   if (!request.plan.no_gpu)
-    job.findings = apply_skips(check_driver(job.machine), request.skipped_ids);
+    job.findings = apply_skips(check_driver(job.machine, job.env), request.skipped_ids);
   return job;
 }
 

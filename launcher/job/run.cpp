@@ -6,6 +6,7 @@
 #include "launcher/job/executable.hpp"
 #include "launcher/job/free_port.hpp"
 #include "launcher/job/notices.hpp"
+#include "launcher/job/screening.hpp"
 #include "launcher/plan/rank_environment.hpp"
 #include "launcher/report/plan_text.hpp"
 #include "launcher/store/secret.hpp"
@@ -75,6 +76,10 @@ int run_attempts(const JobRequest& request, Preparation& job, const std::string&
     if (attempt.outcome.ending == Ending::timed_out && request.timeout) {
       attempt.diagnosis.findings.push_back(timeout_finding(*request.timeout));
     }
+    if (attempt.outcome.ending == Ending::rank_failed) {
+      const bool verified = request.verify.level != VerifyLevel::none;
+      tell(look_for_cause(request, job, verified ? ProbeDepth::quick : ProbeDepth::full));
+    }
     tell(attempt.diagnosis.findings, request.output.quiet);
     if (!may_restart(attempt.outcome) || identity.restart_count == identity.max_restarts) {
       return attempt.diagnosis.status;
@@ -92,6 +97,7 @@ int run_job(const JobRequest& request) {
     Preparation job = observe(request);
     Leases leases(job.env);
     acquire(request, leases, job);
+    screen_machine(request, job);
     if (has_error(job.findings)) throw Refusal(job.findings);
     prepare_output(request.output, job.plan.world_size);
     return run_attempts(request, job, path);

@@ -56,12 +56,19 @@ Leases::Leases(const Environment& env) {
   scope_ = value("GPULAUNCH_LEASE_SCOPE") + '\n' + value("GPULAUNCH_SIMULATE");
   enclosing_rank_ = value("TORCHELASTIC_RUN_ID") + '\n' + value("GPULAUNCH_RANK");
   enclosing_gpus_ = value("GPULAUNCH_GPU_UUID");
+  if (env.contains("CUDA_VISIBLE_DEVICES") || env.contains("SLURM_JOB_GPUS") ||
+      env.contains("SLURM_STEP_GPUS")) {
+    grant_ = value("SLURM_JOB_ID") + value("PBS_JOBID") + value("LSB_JOBID") + value("FLUX_JOB_ID");
+  }
 }
 
-std::string Leases::slot_name(const std::string& uuid, int slot) const {
-  // A rank's GPUs are leased afresh among the jobs that it starts.
-  const std::string_view within = contains(enclosing_gpus_, uuid) ? enclosing_rank_.c_str() : "";
+std::string Leases::slot_name(const std::string& uuid, std::string_view within, int slot) const {
   return fmt::format("{}/{}", name_for(fmt::format("{}\n{}\n{}", scope_, within, uuid)), slot);
+}
+
+/// A GPU that belongs to an enclosing rank, or to a scheduler's job, is leased afresh within that.
+std::string_view Leases::owner_of(const std::string& uuid) const {
+  return contains(enclosing_gpus_, uuid) ? enclosing_rank_ : grant_;
 }
 
 bool Leases::is_held_by_other(const std::string& name) const {
@@ -73,7 +80,7 @@ std::vector<Lease> Leases::held_by_others(const std::vector<std::string>& uuids)
   std::vector<std::string> names;
   for (const std::string& uuid : uuids) {
     for (int slot = 0; slot < slots_per_gpu; ++slot) {
-      const std::string name = slot_name(uuid, slot);
+      const std::string name = slot_name(uuid, owner_of(uuid), slot);
       if (!is_held_by_other(name)) continue;
       if (leases.empty()) names = list_bound_names(name_prefix);
       leases.push_back(read_holder(uuid, name, names));
@@ -95,12 +102,17 @@ Descriptor Leases::lock() const {
   return {};
 }
 
-Descriptor Leases::bind_slot(const Lease& lease, bool share, std::string& name) const {
-  for (int slot = 0; slot < (share ? slots_per_gpu : 1); ++slot) {
-    name = slot_name(lease.uuid, slot);
-    if (Descriptor socket = bind_name(name)) return socket;
+bool Leases::hold_slot(const Lease& lease, std::string_view within, int slots) {
+  for (int slot = 0; slot < slots; ++slot) {
+    const std::string name = slot_name(lease.uuid, within, slot);
+    Descriptor socket = bind_name(name);
+    if (!socket) continue;
+    held_names_.push_back(name);
+    sockets_.push_back(std::move(socket));
+    sockets_.push_back(bind_name(holder_name(name, lease)));
+    return true;
   }
-  return {};
+  return false;
 }
 
 bool Leases::take(const std::vector<Lease>& wanted, bool share) {
@@ -108,14 +120,9 @@ bool Leases::take(const std::vector<Lease>& wanted, bool share) {
   held_names_.clear();
   try {
     for (const Lease& lease : wanted) {
-      std::string name;
-      Descriptor slot = bind_slot(lease, share, name);
-      const bool bound = static_cast<bool>(slot);
-      if (bound) {
-        held_names_.push_back(name);
-        sockets_.push_back(std::move(slot));
-        sockets_.push_back(bind_name(holder_name(name, lease)));
-      }
+      const bool bound = hold_slot(lease, owner_of(lease.uuid), share ? slots_per_gpu : 1);
+      // So that jobs outside the scheduler keep off it too.
+      if (!grant_.empty()) hold_slot(lease, "", slots_per_gpu);
       if (!share && (!bound || !held_by_others({lease.uuid}).empty())) {
         sockets_.clear();
         held_names_.clear();

@@ -37,11 +37,14 @@ class Leases {
   [[nodiscard]] const std::optional<Finding>& note() const { return note_; }
 
  private:
-  [[nodiscard]] std::string slot_name(const std::string& uuid, int slot) const;
+  [[nodiscard]] std::string slot_name(const std::string& uuid, std::string_view within,
+                                      int slot) const;
+  [[nodiscard]] std::string_view owner_of(const std::string& uuid) const;
   [[nodiscard]] bool is_held_by_other(const std::string& name) const;
-  Descriptor bind_slot(const Lease& lease, bool share, std::string& name) const;
+  bool hold_slot(const Lease& lease, std::string_view within, int slots);
 
   std::string scope_;
+  std::string grant_;           // The scheduler's job, if it has granted GPUs.
   std::string enclosing_rank_;  // Inside a rank of another job: which, and its GPUs.
   std::string enclosing_gpus_;
   std::vector<std::string> held_names_;

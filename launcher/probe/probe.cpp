@@ -19,10 +19,11 @@ namespace gpulaunch {
 namespace {
 
 /// Runs gpulaunch-probe. A hang or a crash in a driver call becomes the message's fault.
-ProbeMessage ask(const char* question, const Environment& env, const ProbeRequest& request) {
+ProbeMessage ask(const char* question, const Environment& env, const ProbeRequest& request,
+                 TimePoint start) {
   CaptureRequest child{.argv = {private_path("gpulaunch-probe"), question},
                        .env = env,
-                       .deadline = request.deadline};
+                       .deadline = start + request.deadline - Clock::now()};
   if (request.on_waiting) {
     child.on_waiting = [&](const std::string& output, Duration waited) {
       const ProbeMessage so_far = merge_messages(output);
@@ -95,13 +96,14 @@ bool libcuda_may_be_shadowed(const Environment& env) {
 }  // namespace
 
 Machine probe_machine(const Environment& env, const ProbeRequest& request) {
+  const TimePoint start = Clock::now();
   const bool full = request.depth == ProbeDepth::full;
   const char* question = request.depth == ProbeDepth::cpus ? "cpus" : full ? "full" : "quick";
-  Machine machine = to_machine(ask(question, env, request));
-  const bool hung = machine.nvml_fault && machine.nvml_fault->timed_out;
+  Machine machine = to_machine(ask(question, env, request, start));
+  const bool hung = Clock::now() - start >= request.deadline;
   const bool in_doubt =
       !machine.gpus.empty() && (mask_needs_cuda(machine.gpus, env) || libcuda_may_be_shadowed(env));
-  if (!hung && (full || in_doubt)) add_cuda_view(machine, ask("cuda", env, request));
+  if (!hung && (full || in_doubt)) add_cuda_view(machine, ask("cuda", env, request, start));
   replay_host(machine, env);
 
   // Firmware names no node where there is only one.

@@ -18,7 +18,7 @@ enum class ProbeDepth {
 
 struct ProbeRequest {
   ProbeDepth depth = ProbeDepth::quick;
-  /// For each child. A driver that takes a minute to start is slow, not dead.
+  /// For all of it. A driver that takes a minute to start is slow, not dead.
   Duration deadline = std::chrono::seconds(180);
   /// Called once a second during a long wait, with the call in progress and the time so far.
   std::function<void(const std::string&, Duration)> on_waiting;

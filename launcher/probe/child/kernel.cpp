@@ -39,6 +39,22 @@ Reading<uint64_t> leading_number(const std::string& text, uint64_t unit) {
   return *number / unit;
 }
 
+/// Network boots pass credentials here, and a snapshot is meant to be shared.
+Reading<std::string> read_kernel_arguments(const std::string& root) {
+  const auto line = read_file(root + "/proc/cmdline");
+  if (!line) return Unavailable{describe_errno()};
+  std::vector<std::string> words;
+  for (const std::string_view word : split_words(*line)) {
+    if (word == "--") break;  // The rest is for init.
+    const std::string name = to_lower(split(word, '=').front());
+    const bool secret = contains(word, "@") || contains(word, "://") || contains(name, "passw") ||
+                        contains(name, "secret") || contains(name, "token") ||
+                        contains(name, "key");
+    if (!secret) words.emplace_back(word);
+  }
+  return join(words, " ");
+}
+
 Reading<std::string> read_module_version(const std::string& root) {
   const std::string banner = read_table(root + "/proc/driver/nvidia/version")["NVRM version"];
   for (const std::string_view word : split_words(banner)) {
@@ -78,7 +94,7 @@ Reading<std::vector<std::string>> read_modules(const std::string& root) {
 
 void read_kernel_facts(Host& host, const std::string& root) {
   host.kernel = read_line(root + "/proc/sys/kernel/osrelease");
-  host.kernel_command_line = read_line(root + "/proc/cmdline");
+  host.kernel_command_line = read_kernel_arguments(root);
   host.module_version = read_module_version(root);
   host.module_parameters = read_table(root + "/proc/driver/nvidia/params");
   host.device_nodes = read_device_nodes(root);

@@ -99,7 +99,8 @@ Gpu read_gpu(const NvmlDevice& device) {
   if (known(uuid) == nullptr) gpu.lost = std::get<Unavailable>(uuid).reason;
   gpu.uuid = text_or_empty(uuid);
   gpu.name = text_or_empty(device.ask_text(api.name));
-  const auto pci = device.ask<nvml::PciInfo>(api.pci_info ? api.pci_info : api.pci_info_v2);
+  auto pci = device.ask<nvml::PciInfo>(api.pci_info);
+  if (known(pci) == nullptr) pci = device.ask<nvml::PciInfo>(api.pci_info_v2);
   if (const auto* address = known(pci)) {
     gpu.pci = format_pci(address->domain, address->bus, address->device);
     gpu.numa_node = read_numa_node(gpu.pci);

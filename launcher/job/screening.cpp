@@ -1,0 +1,62 @@
+#include "launcher/job/screening.hpp"
+
+#include <algorithm>
+
+#include "launcher/checks/driver.hpp"
+#include "launcher/job/notices.hpp"
+#include "runtime/base/files.hpp"
+#include "runtime/base/text.hpp"
+
+namespace gpulaunch {
+namespace {
+
+/// The job has failed already, so its end is not held up for long.
+constexpr Duration second_look_deadline = std::chrono::seconds(10);
+
+}  // namespace
+
+CheckInput check_input(const JobRequest& request, const Preparation& job, CheckPurpose purpose) {
+  CheckInput input{.machine = job.machine,
+                   .plan = job.plan,
+                   .env = job.env,
+                   .purpose = purpose,
+                   .nodes = request.identity.nodes,
+                   .peer = request.identity.master_addr};
+  // At the top of a batch script, the job to come is the whole allocation.
+  for (const char* name : {"SLURM_JOB_NUM_NODES", "SLURM_NNODES"}) {
+    const auto allocated = parse_integer<int>(lookup(job.env, name).value_or(""));
+    if (allocated && purpose == CheckPurpose::preflight)
+      input.nodes = std::max(input.nodes, *allocated);
+  }
+  const std::string program = request.argv.empty() ? "" : base_name(request.argv.front());
+  input.profiling = program == "nsys" || program == "ncu";
+  return input;
+}
+
+void screen_machine(const JobRequest& request, Preparation& job) {
+  if (request.plan.no_gpu) return;
+  const Findings found =
+      findings_of(run_machine_checks(check_input(request, job, CheckPurpose::launch)));
+  append(job.findings, apply_skips(found, request.skipped_ids));
+}
+
+Findings look_for_cause(const JobRequest& request, const Preparation& job, ProbeDepth depth) {
+  if (request.plan.no_gpu) return {};
+  Preparation now{.env = job.env, .plan = job.plan};
+  now.machine = probe_machine(
+      job.env, {.depth = depth,
+                .deadline = std::min(second_look_deadline,
+                                     request.verify.timeout.value_or(second_look_deadline)),
+                .on_waiting = tell_waiting});
+  clear_waiting();
+  now.findings = apply_skips(check_driver(now.machine, job.env), request.skipped_ids);
+  screen_machine(request, now);
+  std::erase_if(now.findings, [&](const Finding& finding) {
+    // A driver that is merely slow misses this deadline too.
+    return finding.id == "driver-hung" || finding.severity == Severity::note ||
+           std::ranges::count(job.findings, finding.id, &Finding::id) > 0;
+  });
+  return now.findings;
+}
+
+}  // namespace gpulaunch
