@@ -45,6 +45,8 @@ std::string environment(const char* name) {
   return value != nullptr ? value : "";
 }
 
+bool is_simulated() { return !environment("GPULAUNCH_SIMULATE").empty(); }
+
 struct Device {
   std::string name;
   std::string reason;  // Why it is the CPU. Empty for a GPU.
@@ -53,7 +55,7 @@ struct Device {
 Device choose_device(const World& world, const Parameters& parameters) {
   const std::string asked = parameter(parameters, "device");
   if (asked == "cpu") return {asked, "device=cpu was asked for"};
-  if (asked.empty() && !environment("GPULAUNCH_SIMULATE").empty()) {
+  if (asked.empty() && is_simulated()) {
     return {"cpu", "the GPUs are SIMULATED, and run no kernels"};
   }
   if (asked.empty() && !environment("GPULAUNCH_RANK").empty() && !world.device()) {
@@ -125,6 +127,8 @@ void train(World& world, const Options& options, std::ostream& out) {
     }
     parameters = with_task(options.parameters, table->label, shard);
     parameters.emplace_back("device", device.name);
+    // A simulated machine's cores are not there either, and OpenMP's idle threads spin.
+    if (is_simulated()) parameters.emplace(parameters.begin(), "nthread", "1");
     rehearse(*table, shard, parameters, device);
   });
 

@@ -5,6 +5,7 @@
 namespace gpulaunch {
 
 CatalogSection launch_section();
+CatalogSection queue_section();
 CatalogSection program_section();
 CatalogSection mapping_section();
 CatalogSection failure_section();

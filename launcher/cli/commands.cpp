@@ -8,12 +8,14 @@ namespace gpulaunch {
 Command run_command();
 Command plan_command();
 Command gpus_command();
+Command queue_command();
 
 std::span<const Command> all_commands() {
   static const std::array commands{
       run_command(),
       plan_command(),
       gpus_command(),
+      queue_command(),
   };
   return commands;
 }

@@ -10,7 +10,7 @@ namespace gpulaunch {
 namespace {
 
 constexpr std::string_view erase_line = "\r\x1b[K";
-bool waiting_shown = false;
+std::string shown_status;
 
 }  // namespace
 
@@ -25,13 +25,18 @@ void tell(Findings findings, bool quiet) {
 }
 
 void tell_waiting(const std::string& what, Duration waited) {
-  if (::isatty(STDERR_FILENO) == 0) return;
-  tell(fmt::format("gpulaunch: waiting for {} ({})", printable(what), format_duration(waited)));
-  waiting_shown = true;
+  show_status(
+      fmt::format("gpulaunch: waiting for {} ({})", printable(what), format_duration(waited)));
+}
+
+void show_status(const std::string& line) {
+  if (line == shown_status || ::isatty(STDERR_FILENO) == 0) return;
+  tell(line);
+  shown_status = line;
 }
 
 void clear_waiting() {
-  if (std::exchange(waiting_shown, false)) write_all(STDERR_FILENO, erase_line);
+  if (!std::exchange(shown_status, "").empty()) write_all(STDERR_FILENO, erase_line);
 }
 
 }  // namespace gpulaunch

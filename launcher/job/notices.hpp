@@ -16,6 +16,8 @@ void tell(Findings findings, bool quiet = false);
 
 /// On a terminal, a line that says what is being waited for. The next words replace it.
 void tell_waiting(const std::string& what, Duration waited);
+/// The same for any line of progress.
+void show_status(const std::string& line);
 void clear_waiting();
 
 }  // namespace gpulaunch

@@ -21,20 +21,12 @@ using namespace std::chrono_literals;
 // While it lives, the signals that would kill the agent wait in a queue instead.
 class JobSignals {
  public:
-  JobSignals() : queue(all()) {}
+  JobSignals() : queue(job_signals()) {}
   JobSignals(const JobSignals&) = delete;
   JobSignals& operator=(const JobSignals&) = delete;
   ~JobSignals() { mask_signals(SIG_SETMASK, passing_signals()); }
 
   SignalQueue queue;
-
- private:
-  static std::vector<int> all() {
-    std::vector<int> signals = passing_signals();
-    for (const int signal : ending_signals()) signals.push_back(signal);
-    signals.push_back(guard_died_signal());
-    return signals;
-  }
 };
 
 // One that came before the ranks existed would kill them before they have set their handlers.

@@ -22,6 +22,13 @@ std::vector<int> passing_signals() {
   return {SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT, SIGWINCH, SIGCHLD};
 }
 
+std::vector<int> job_signals() {
+  std::vector<int> signals = passing_signals();
+  for (const int signal : ending_signals()) signals.push_back(signal);
+  signals.push_back(guard_died_signal());
+  return signals;
+}
+
 bool is_ending_signal(int signal) {
   const std::vector<int> signals = ending_signals();
   return std::count(signals.begin(), signals.end(), signal) > 0;

@@ -25,6 +25,8 @@ inline int want_input_signal() { return SIGRTMIN + 5; }
 std::vector<int> ending_signals();
 /// Those that mean something only to running ranks. The agent always blocks them.
 std::vector<int> passing_signals();
+/// All that the agent answers while it has processes to look after.
+std::vector<int> job_signals();
 bool is_ending_signal(int signal);
 
 /// `how` is SIG_BLOCK, SIG_UNBLOCK or SIG_SETMASK.

@@ -1,0 +1,152 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <memory>
+#include <set>
+
+#include "launcher/cli/command.hpp"
+#include "launcher/cli/help.hpp"
+#include "launcher/cli/job_options.hpp"
+#include "launcher/cli/parse.hpp"
+#include "launcher/cli/print.hpp"
+#include "launcher/queue/run_pl.hpp"
+#include "launcher/queue/run_queue.hpp"
+#include "runtime/base/text.hpp"
+
+namespace gpulaunch {
+
+Command queue_command();
+
+namespace {
+
+using Words = std::vector<std::string>;
+
+void add_options(Options& options, QueueRequest& request) {
+  options.group("As in run.pl, which ignores all others");
+  options.integer("--gpu", "GPUs for each job, which waits for them. Default: 0.", request.gpus, 0);
+  options.value("-tc,--max-jobs-run", "N",
+                "The most jobs at once. Default: one for each CPU, or as the GPUs allow.",
+                [&](const std::string& typed) {
+                  const int most = Options::read_integer(typed, 1, 1 << 30);
+                  request.most_running = std::min(most, request.most_running.value_or(most));
+                });
+  options.choice("--pick", "Which jobs run again, by their logs. Default: all.", request.pick,
+                 {"all", "failed", "incomplete"});
+
+  options.group("Of gpulaunch");
+  JobRequest& job = request.job;
+  options.integer("--jobs-per-gpu", "Let up to this many jobs share a GPU. Default: 1.",
+                  request.jobs_per_gpu, 1, 16);
+  options.text("--gpu-ids", "LIST", "Use only these GPUs.", job.plan.gpu_ids);
+  options.flag("--allow-busy", "Also use GPUs that other programs use.", job.plan.allow_busy);
+  options
+      .choice("--mask-format", "How CUDA_VISIBLE_DEVICES is spelt. Default: uuid.",
+              job.plan.mask_format, {"uuid", "index"})
+      .site_default();
+  options.duration("--wait-timeout",
+                   "Give up after this long with no job running for want of GPUs.",
+                   job.wait_timeout);
+  options
+      .duration("--grace",
+                "Time to end before SIGKILL. Default: 30 s after a signal, 5 s for what a job "
+                "leaves in the background.",
+                job.grace)
+      .site_default();
+  add_simulate_option(options, job.simulate);
+}
+
+// If a slip for one of these were ignored, the jobs would crowd one GPU without a word.
+std::optional<std::string> option_meant(const std::string& name) {
+  static const std::set<std::string> gpu_counts{
+      "gp",          "gu",          "pu",     "gup",    "pgu",      "ggpu",
+      "gppu",        "ngpu",        "ngpus",  "numgpu", "numgpus",  "gpusperjob",
+      "gpuspertask", "gpusperrank", "usegpu", "gpunum", "gpucount", "gpuperjob"};
+  std::string bare = to_lower(name);
+  std::erase_if(bare, [](char c) { return c == '-' || c == '_'; });
+  const bool one_letter_off =
+      bare.size() == 3 && (bare[0] == 'g') + (bare[1] == 'p') + (bare[2] == 'u') >= 2;
+  if (gpu_counts.contains(bare) || (one_letter_off && bare != "cpu") ||
+      (bare.size() == 4 && bare.starts_with("gpu"))) {
+    return "--gpu";
+  }
+  if (bare == "gpuid" || bare == "gpuids") return "--gpu-ids";
+  return closest_word(name, {"--jobs-per-gpu", "--simulate"});
+}
+
+/// Takes the options and the range off `words`, and returns the options that are known here.
+Words take_options(Words& words, const Options& options, JobRange& range) {
+  Words known;
+  auto word = words.begin();
+  while (word != words.end()) {
+    if (!word->starts_with('-')) {
+      const auto found = range.name.empty() ? parse_job_range(*word) : std::nullopt;
+      if (!found) break;
+      range = *found;
+      ++word;
+      continue;
+    }
+    const std::string name = word->substr(0, word->find('='));
+    const Option* option = options.find(name);
+    if (const auto meant = option != nullptr ? std::nullopt : option_meant(name)) {
+      reject_usage("gpulaunch queue has no option " + name, "did you mean " + *meant + "?");
+    }
+    const bool help = name == "-h" || name == "--help";
+    const bool alone = help || name == "-V" || name == "--" || name != *word ||
+                       (option != nullptr && option->value_name.empty());
+    const auto end = word + std::min<ptrdiff_t>(alone           ? 1
+                                                : name == "-pe" ? 3
+                                                                : 2,
+                                                words.end() - word);
+    if (option != nullptr || help) {
+      known.insert(known.end(), word, end);
+    } else if (!alone && (options.find(end[-1]) != nullptr || end[-1].starts_with("--gpu="))) {
+      reject_usage(fmt::format("{} would take {} for its value", name, end[-1]),
+                   fmt::format("give {} a value, or leave it out: it is ignored", name));
+    }
+    word = end;
+  }
+  words.erase(words.begin(), word);
+  return known;
+}
+
+Action define(Options& options) {
+  auto request = std::make_shared<QueueRequest>();
+  add_options(options, *request);
+  return [request, &options](const Invocation& invocation) {
+    Words words = invocation.words;
+    Command command = queue_command();
+    command.operands = Operands::none;
+    if (!parse_command_line(command, options, take_options(words, options, request->range),
+                            current_environment())) {
+      return print(command_help(command, options));
+    }
+    if (words.size() < 2) {
+      reject_usage("gpulaunch queue needs a log file, then a command",
+                   "gpulaunch queue --gpu 1 JOB=1:4 log/JOB.log ./trial JOB");
+    }
+    request->log_path = words.front();
+    request->words.assign(words.begin() + 1, words.end());
+    const JobRange& range = request->range;
+    if (range.count() > 1 && !contains(request->log_path, range.name)) {
+      reject_usage(fmt::format("{} jobs would write the one log {}", range.count(), words.front()),
+                   fmt::format("put {0} in its name, as in log/{0}.log", range.name));
+    }
+    return run_queue(*request);
+  };
+}
+
+}  // namespace
+
+Command queue_command() {
+  return {.name = "queue",
+          .usage = "[OPTIONS] [NAME=FIRST:LAST] LOG COMMAND...",
+          .summary = "Run independent jobs over the free GPUs, as Kaldi's run.pl is called.",
+          .examples =
+              "gpulaunch queue --gpu 1 JOB=1:100 log/JOB.log ./trial JOB\n"
+              "gpulaunch queue --gpu 1 --pick failed JOB=1:100 log/JOB.log ./trial JOB\n"
+              "gpulaunch queue JOB=1:8 log/sort.JOB.log sort part.JOB '|' uniq '>' sorted.JOB",
+          .operands = Operands::unparsed,
+          .define = define};
+}
+
+}  // namespace gpulaunch
