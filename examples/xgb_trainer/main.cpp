@@ -176,7 +176,7 @@ int main(int argc, char** argv) {
   try {
     World world = World::join();
     std::ostream out(world.rank() == 0 ? std::cout.rdbuf() : nullptr);
-    if (world.rank() != 0) silence_xgboost();
+    show_xgboost_warnings(world.rank() == 0);
     Options options;
     in_step(world, [&] { options = parse_options({argv + 1, argv + argc}); });
     if (options.help) {

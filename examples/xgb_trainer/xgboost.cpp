@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <iomanip>
+#include <iostream>
 #include <limits>
 #include <sstream>
 
@@ -13,16 +14,22 @@ namespace {
 
 const std::string timeout_s = "120";
 
-void check(int status, const std::string& action) {
-  if (status == 0) return;
-  std::string message = XGBGetLastError();
+/// Without the time, the place in XGBoost's source and the stack, which tell a user nothing.
+std::string plain(std::string message) {
   message = message.substr(0, message.find("Stack trace:"));
+  const size_t source = message.find(": ", message.find('/'));
+  if (message.starts_with('[') && source != std::string::npos) message.erase(0, source + 2);
   message.erase(message.find_last_not_of(" \n") + 1);
-  // It opens with "[time] source.cc:line: ", which tells a user nothing.
-  if (const size_t end = message.find(": "); message.starts_with('[') && end != std::string::npos) {
-    message.erase(0, end + 2);
-  }
-  throw XgboostError("cannot " + action + ": " + message);
+  return message.erase(0, message.find_first_not_of(" \n"));
+}
+
+void check(int status, const std::string& action) {
+  if (status != 0) throw XgboostError("cannot " + action + ": " + plain(XGBGetLastError()));
+}
+
+void print_warning(const char* message) {
+  if (std::string_view(message).find("WARNING: ") == std::string_view::npos) return;
+  std::cerr << "xgb_trainer: warning: " + plain(message) + "\n";
 }
 
 std::string json_string(const std::string& text) {
@@ -68,8 +75,8 @@ bool xgboost_has_cuda() {
   return std::string_view(info).find(R"("USE_CUDA":true)") != std::string_view::npos;
 }
 
-void silence_xgboost() {
-  check(XGBRegisterLogCallback([](const char*) {}), "silence XGBoost");
+void show_xgboost_warnings(bool shown) {
+  check(XGBRegisterLogCallback(shown ? print_warning : +[](const char*) {}), "take XGBoost's log");
 }
 
 Tracker::Tracker(const std::string& host, int world_size) {

@@ -22,8 +22,8 @@ using Handle = std::unique_ptr<void, int (*)(void*)>;
 /// "3.2.0".
 std::string xgboost_version();
 bool xgboost_has_cuda();
-/// Keeps XGBoost's warnings off this rank's output, since every rank would repeat them.
-void silence_xgboost();
+/// Every rank would repeat XGBoost's warnings, so only one should show them.
+void show_xgboost_warnings(bool shown);
 
 /// Introduces the workers to each other. Rank 0 runs it.
 class Tracker {

@@ -46,6 +46,17 @@ void add_simulate_option(Options& options, std::optional<std::string>& simulate)
       .site_default();
 }
 
+void add_skip_check_option(Options& options, JobRequest& request) {
+  options
+      .value("--skip-check", "ID", "Go on despite that finding. Repeat it, or use commas.",
+             [&](const std::string& typed) {
+               for (const std::string_view id : split(typed, ',')) {
+                 request.skipped_ids.push_back(known_finding_id(trim(id)));
+               }
+             })
+      .site_default();
+}
+
 void add_placement_options(Options& options, JobRequest& request) {
   PlanRequest& plan = request.plan;
   options.group("Placement");
@@ -80,14 +91,7 @@ void add_placement_options(Options& options, JobRequest& request) {
   options.flag("--oversubscribe", "Let this job's ranks share GPUs.", plan.oversubscribe);
   options.flag("--allow-busy", "Use GPUs that others hold, if need be.", plan.allow_busy)
       .site_default();
-  options
-      .value("--skip-check", "ID", "Go on despite that finding. Repeat it, or use commas.",
-             [&](const std::string& typed) {
-               for (const std::string_view id : split(typed, ',')) {
-                 request.skipped_ids.push_back(known_finding_id(trim(id)));
-               }
-             })
-      .site_default();
+  add_skip_check_option(options, request);
   options.text("--python", "PATH",
                "The interpreter that a wrapper will run, so that its packages can be checked.",
                request.python);

@@ -8,6 +8,7 @@
 namespace gpulaunch {
 
 void add_simulate_option(Options& options, std::optional<std::string>& simulate);
+void add_skip_check_option(Options& options, JobRequest& request);
 /// Which GPUs and CPUs, with --simulate and --skip-check.
 void add_placement_options(Options& options, JobRequest& request);
 void add_waiting_options(Options& options, JobRequest& request);

@@ -52,6 +52,7 @@ void add_options(Options& options, QueueRequest& request) {
                 "leaves in the background.",
                 job.grace)
       .site_default();
+  add_skip_check_option(options, job);
   add_simulate_option(options, job.simulate);
 }
 

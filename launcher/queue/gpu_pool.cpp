@@ -54,7 +54,7 @@ GpuPool::GpuPool(const QueueRequest& request)
     : request_(request), env_(job_environment(request.job)) {
   machine_ = probe_machine(env_, {.on_waiting = tell_waiting});
   clear_waiting();
-  findings_ = check_driver(machine_);
+  findings_ = apply_skips(check_driver(machine_, env_), request.job.skipped_ids);
   if (has_error(findings_)) throw Refusal(findings_);
 
   Grant grant = read_grant(machine_, env_);
@@ -63,6 +63,7 @@ GpuPool::GpuPool(const QueueRequest& request)
   }
   append(findings_, grant.findings);
   if (grant.slip) findings_.push_back(*grant.slip);
+  findings_ = apply_skips(findings_, request.job.skipped_ids);
   if (std::ssize(devices_) < request.gpus) findings_.push_back(too_few(request.gpus, devices_));
   if (has_error(findings_)) throw Refusal(findings_);
   note_other_programs({});
@@ -96,7 +97,7 @@ void GpuPool::refresh() {
   std::vector<Lease> leases = current_leases();
   // Signals wait meanwhile, so a driver that has begun to hang gets little time.
   Machine machine = probe_machine(env_, {.deadline = 10s});
-  if (!has_error(check_driver(machine))) machine_ = std::move(machine);
+  if (machine.gpus.size() == machine_.gpus.size()) machine_ = std::move(machine);
   note_other_programs(std::move(leases));
 }
 

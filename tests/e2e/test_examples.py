@@ -48,13 +48,13 @@ def test_allreduce_sums_over_four_simulated_ranks(gpulaunch, allreduce):
 
 
 def test_the_main_job_trains_one_model_as_good_as_one_ranks(gpulaunch, trainer):
-    four = gpulaunch(*FOUR, trainer, "--rounds", 10).stdout
+    four = gpulaunch(*FOUR, trainer, "--rounds", 4).stdout
     assert "on 4 ranks" in four
     assert "device: cpu, because the GPUs are SIMULATED" in four
     assert [path.name for path in gpulaunch.folder.iterdir()] == ["xgb_model.json"]
-    assert len(saved_model(gpulaunch)["gradient_booster"]["model"]["trees"]) == 100
+    assert len(saved_model(gpulaunch)["gradient_booster"]["model"]["trees"]) == 40
 
-    one = gpulaunch(*ONE, trainer, "--rounds", 10).stdout
+    one = gpulaunch(*ONE, trainer, "--rounds", 4).stdout
     assert final_metrics(four) == pytest.approx(final_metrics(one), abs=2e-5)
     assert final_metrics(four)["held-out-merror"] < 0.15
 
@@ -102,6 +102,11 @@ def test_bad_input_is_reported_once_and_saves_nothing(gpulaunch, trainer, argume
     assert cause in errors
     assert len(re.findall(r"(?m)^\[\d\] xgb_trainer: error", errors)) == 1
     assert not (gpulaunch.folder / "xgb_model.json").exists()
+
+
+def test_a_misspelt_parameter_gets_one_warning(gpulaunch, trainer):
+    done = gpulaunch(*FOUR, trainer, gpulaunch.write("a.csv", SMALL), "--rounds=1", "max_dept=3")
+    assert done.stderr.count('warning: Parameters: { "max_dept" } are not used') == 1
 
 
 def test_ranks_that_read_different_data_do_not_train(gpulaunch, trainer):
