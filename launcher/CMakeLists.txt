@@ -11,6 +11,7 @@ add_subdirectory(program)
 add_subdirectory(plan)
 add_subdirectory(report)
 add_subdirectory(supervise)
+add_subdirectory(verify)
 add_subdirectory(job)
 add_subdirectory(queue)
 add_subdirectory(cli)  # Last: it uses all of the above.

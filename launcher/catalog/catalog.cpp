@@ -6,8 +6,8 @@ namespace gpulaunch {
 
 std::vector<CatalogSection> catalog() {
   return {
-      mapping_section(), launch_section(), program_section(), failure_section(),
-      message_section(), driver_section(), queue_section(),
+      mapping_section(), launch_section(), program_section(),      failure_section(),
+      message_section(), driver_section(), verification_section(), queue_section(),
   };
 }
 

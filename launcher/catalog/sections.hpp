@@ -12,5 +12,6 @@ CatalogSection failure_section();
 CatalogSection message_section();
 CatalogSection driver_section();
 CatalogSection machine_section();
+CatalogSection verification_section();
 
 }  // namespace gpulaunch

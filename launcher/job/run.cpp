@@ -7,6 +7,7 @@
 #include "launcher/job/free_port.hpp"
 #include "launcher/job/notices.hpp"
 #include "launcher/job/screening.hpp"
+#include "launcher/job/verify_job.hpp"
 #include "launcher/plan/rank_environment.hpp"
 #include "launcher/report/plan_text.hpp"
 #include "launcher/store/secret.hpp"
@@ -71,6 +72,7 @@ int run_attempts(const JobRequest& request, Preparation& job, const std::string&
     if (request.identity.master_port == 0) identity.master_port = free_port(identity.master_port);
     add_rank_environments(job.plan, identity, job.env);
     if (identity.restart_count == 0) announce(request.output, job);
+    verify_job(request, job);
 
     Attempt attempt = run_attempt(request, job, path, identity.restart_count, time_left());
     if (attempt.outcome.ending == Ending::timed_out && request.timeout) {

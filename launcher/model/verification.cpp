@@ -46,6 +46,7 @@ void describe(Fields& field, Verification& verification) {
   field("transports", verification.transports);
   field("bandwidth", verification.bandwidth);
   field("startup", verification.startup);
+  field("agreement", verification.agreement);
   field("exclude_hosts", verification.exclude_hosts);
 }
 

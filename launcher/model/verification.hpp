@@ -53,6 +53,7 @@ struct Verification {
   std::vector<std::string> transports;  // "NVLink", "P2P", "shared memory", "RDMA", "sockets"
   std::optional<Bandwidth> bandwidth;
   std::vector<RankStartup> startup;
+  std::string agreement;  // With several nodes, one line of what they have in common.
   std::vector<std::string> exclude_hosts;  // For sbatch --exclude.
   Findings findings;
 };

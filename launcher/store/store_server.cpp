@@ -43,6 +43,12 @@ std::optional<std::string> StoreServer::find(const std::string& key) const {
   return state_.find(key);
 }
 
+void StoreServer::set(std::string key, std::string value) {
+  const StoreClient nobody{.connection = -1};
+  deliver(state_.on_request(
+      nobody, {wire::store_verb::set, 0, {}, std::move(key), std::move(value)}, ticked_time_));
+}
+
 void StoreServer::rank_exited(int rank) { deliver(state_.on_rank_exit(rank)); }
 
 void StoreServer::admit(Descriptor socket) {

@@ -26,6 +26,8 @@ class StoreServer {
   [[nodiscard]] const std::string& address() const { return address_; }
   /// What a rank has set, if any has.
   [[nodiscard]] std::optional<std::string> find(const std::string& key) const;
+  /// Sets a key for the ranks to read.
+  void set(std::string key, std::string value);
   /// Calls back with the rank, key and value whenever a rank has set one.
   using SetObserver = std::function<void(int, const std::string&, const std::string&)>;
   void on_set(SetObserver observer) { on_set_ = std::move(observer); }

@@ -93,6 +93,7 @@ void describe(Fields& field, MachineFile& file) {
   field("startup", file.startup);
   if (reading || !file.faults.empty()) field("faults", file.faults);
   if (reading || !file.p2p) field("p2p", file.p2p);
+  field("forced_mask", file.forced_mask);
   if (reading || file.pid_offset != 0) field("pid_offset", file.pid_offset);
   if (reading || file.tensor_percent != 0) field("tensor_percent", file.tensor_percent);
 }

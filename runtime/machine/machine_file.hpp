@@ -58,7 +58,9 @@ struct MachineFile {
   Environment environment;      // The CUDA and NCCL variables.
   std::vector<StartupTime> startup;
   std::vector<Fault> faults;
-  bool p2p = true;         // For the pairs of GPUs whose link does not say.
+  bool p2p = true;  // For the pairs of GPUs whose link does not say.
+  /// What CUDA takes CUDA_VISIBLE_DEVICES to be, whatever it is, as with a library that picks GPUs.
+  std::optional<std::string> forced_mask;
   int pid_offset = 0;      // Added to the pids that NVML lists, as in a pid namespace.
   int tensor_percent = 0;  // What GPM reads on a GPU that has a context.
 };

@@ -66,7 +66,7 @@ Visibility visible_devices(const MachineFile& file, const Environment& env) {
   if (lookup(env, "CUDA_DEVICE_ORDER") == "PCI_BUS_ID") std::ranges::sort(order);
 
   std::vector<VisibleDevice> devices;
-  if (const auto mask = lookup(env, "CUDA_VISIBLE_DEVICES")) {
+  if (const auto mask = file.forced_mask ? file.forced_mask : lookup(env, "CUDA_VISIBLE_DEVICES")) {
     for (const std::string_view entry : split(*mask, ',')) {
       if (is_uuid(entry) != is_uuid(*mask)) break;
       const auto device =

@@ -1,0 +1,32 @@
+#include "launcher/job/verify_job.hpp"
+
+#include "launcher/job/notices.hpp"
+#include "runtime/base/text.hpp"
+
+namespace gpulaunch {
+
+VerifyRequest verify_request(const JobRequest& request, const ProgramFacts& program) {
+  VerifyRequest verify = request.verify;
+  verify.skipped_ids = request.skipped_ids;
+  verify.nccl = program.nccl;
+  // With no program, the NCCL that the loader finds is itself what is being asked about.
+  if (request.argv.empty()) verify.nccl.sure = true;
+  return verify;
+}
+
+Verification verify_job(const JobRequest& request, const Preparation& job) {
+  Verification verification =
+      verify_plan(job.machine, job.plan, verify_request(request, job.program), job.env);
+  if (request.output.verbose) {
+    for (const std::string& line : startup_table(verification.startup)) tell("  " + line + "\n");
+    if (!verification.nccl_path.empty())
+      tell("  NCCL: " + printable(verification.nccl_path) + "\n");
+  }
+  if (has_error(verification.findings)) throw Refusal(verification.findings);
+  const std::string line = verification_line(verification);
+  if (!line.empty() && !request.output.quiet) tell("gpulaunch: " + line + "\n");
+  tell(verification.findings, request.output.quiet);
+  return verification;
+}
+
+}  // namespace gpulaunch

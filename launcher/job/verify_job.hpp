@@ -1,0 +1,13 @@
+#pragma once
+
+#include "launcher/job/prepare.hpp"
+
+namespace gpulaunch {
+
+/// The request's verification, with the NCCL that the program will use.
+VerifyRequest verify_request(const JobRequest& request, const ProgramFacts& program);
+
+/// Verifies the planned ranks and says what was proved. Throws Refusal if the job must not start.
+Verification verify_job(const JobRequest& request, const Preparation& job);
+
+}  // namespace gpulaunch

@@ -1,0 +1,1 @@
+gpulaunch_library(verify DEPENDS base json machine model process report store supervise verifier)

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <functional>
+
+#include "launcher/verify/local_trial.hpp"
+#include "launcher/verify/roster.hpp"
+#include "launcher/verify/trial.hpp"
+
+namespace gpulaunch {
+
+/// Decides which trials to run, and gives what it made of them.
+using Lead = std::function<std::string(const Roster&, const RunTrial&)>;
+
+/// Calls `lead` with the whole job's ranks, and gives its answer.
+std::string run_trials(const Machine& machine, const VerifierLaunch& launch, const Lead& lead);
+
+}  // namespace gpulaunch

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <utility>
+#include <vector>
+
+namespace gpulaunch {
+
+/// Two parts, by their numbers, the lower first. The parts are GPUs, or nodes.
+using PartPair = std::pair<int, int>;
+
+struct PairResult {
+  bool failed = false;
+  std::optional<double> speed;  // On any scale that all pairs share.
+};
+
+struct Blame {
+  std::vector<int> parts;        // Bad with every partner, good ones included.
+  std::vector<PartPair> links;   // Bad, though each end is good with another partner.
+  std::vector<PartPair> unsure;  // Bad, and nothing tells which end.
+  size_t tested = 0;
+  size_t bad = 0;
+};
+
+/// Finds the bad part among many by rounds of disjoint pairs. Two rounds name one bad part, however
+/// many there are: the second pairs each suspect with a part that has been cleared.
+class PairSearch {
+ public:
+  /// While every pair is good, it goes on for `clean_rounds`: a bad link shows in one pair alone.
+  PairSearch(int parts, int clean_rounds);
+
+  /// Empty when there is no more to learn.
+  std::vector<PartPair> next_round();
+  /// A pair with no result counts as not tested.
+  void record(PartPair pair, PairResult result) { results_[pair] = result; }
+
+  [[nodiscard]] Blame blame() const;
+  /// The speed of a good pair, if speeds were recorded.
+  [[nodiscard]] std::optional<double> usual_speed() const;
+
+ private:
+  struct Standing {
+    bool cleared = false;  // It was in a good pair.
+    std::vector<int> bad_with;
+  };
+  [[nodiscard]] std::vector<Standing> standings() const;
+  [[nodiscard]] std::vector<PartPair> pair_with_cleared(const std::vector<int>& suspects,
+                                                        const std::vector<Standing>& all) const;
+  std::vector<PartPair> next_of_round_robin();
+
+  int parts_;
+  int clean_rounds_;
+  int rounds_ = 0;
+  int turn_ = 0;
+  std::map<PartPair, PairResult> results_;
+};
+
+}  // namespace gpulaunch

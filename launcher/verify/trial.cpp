@@ -1,0 +1,49 @@
+#include "launcher/verify/trial.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "runtime/json/codec.hpp"
+
+namespace gpulaunch {
+
+std::span<const NcclSwitch> nccl_switches() {
+  static constexpr auto switches = std::to_array<NcclSwitch>({
+      {"NCCL_NVLS_ENABLE", "0",
+       "NVLink SHARP is offered but does not work; an administrator can check the fabric manager",
+       3},
+      {"NCCL_CUMEM_HOST_ENABLE", "0",
+       "NCCL cannot allocate host memory by NUMA node, as in a container without NUMA support"},
+      {"NCCL_P2P_DISABLE", "1",
+       "P2P between the GPUs is offered but does not work; an administrator can check PCI ACS and "
+       "the IOMMU"},
+      {"NCCL_SHM_DISABLE", "1", "shared memory does not work; /dev/shm may be too small"},
+      {"NCCL_IB_DISABLE", "1", "RDMA between the nodes does not work, and sockets do", 2, true},
+  });
+  return switches;
+}
+
+void describe(Fields& field, Trial& trial) {
+  field("groups", trial.groups);
+  field("one_by_one", trial.one_by_one);
+  field("ids_only", trial.ids_only);
+  field("time_nvml", trial.time_nvml);
+  field("nccl_switch", trial.nccl_switch);
+  field("sweep", trial.sweep);
+  field("start_timeout_s", trial.start_timeout_s);
+  field("collective_timeout_s", trial.collective_timeout_s);
+  field("total_timeout_s", trial.total_timeout_s);
+  field("purpose", trial.purpose);
+}
+
+Reports reports_of(const Reports& reports, const std::vector<int>& ranks) {
+  Reports chosen;
+  for (const int rank : ranks) {
+    const auto found = std::partition_point(reports.begin(), reports.end(),
+                                            [&](const auto& report) { return report.rank < rank; });
+    if (found != reports.end() && found->rank == rank) chosen.push_back(*found);
+  }
+  return chosen;
+}
+
+}  // namespace gpulaunch

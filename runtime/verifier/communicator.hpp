@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+
+#include "runtime/driver/nccl.hpp"
+#include "runtime/verifier/report.hpp"
+#include "runtime/verifier/workspace.hpp"
+
+namespace gpulaunch::verifier {
+
+struct Measurement {
+  const ElementType& type;
+  uint64_t bytes = 0;  // Rounded down to whole elements.
+  bool in_place = false;
+  int warmup = 1;
+  int iterations = 1;
+};
+
+/// One NCCL communicator, and all-reduces on it that are timed and checked. Throws CallFailure.
+class Communicator {
+ public:
+  /// Calls ncclCommInitRank, as member `place` of `size`.
+  Communicator(const nccl::Api& nccl, Workspace& workspace, const nccl::UniqueId& id, int place,
+               int size);
+
+  /// The first collective, in which NCCL connects the ranks.
+  void connect();
+  Sample measure(const Measurement& measurement);
+  /// Takes up to half a second, so it is worth it only before another communicator is made.
+  void destroy();
+
+ private:
+  void enqueue(const ElementType& type, uint64_t count, cuda::Pointer result, int calls);
+  void wait();
+
+  const nccl::Api& nccl_;
+  const cuda::Api& cuda_;
+  Workspace& workspace_;
+  unsigned place_;
+  unsigned size_;
+  unsigned seed_ = 1;
+  nccl::Comm comm_ = nullptr;
+  cuda::Event started_ = nullptr;
+  cuda::Event ended_ = nullptr;
+};
+
+}  // namespace gpulaunch::verifier

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+
+#include "runtime/driver/nccl.hpp"
+#include "runtime/verifier/meeting.hpp"
+#include "runtime/verifier/progress.hpp"
+#include "runtime/verifier/workspace.hpp"
+
+namespace gpulaunch::verifier {
+
+struct Exercise {
+  const std::optional<Sweep>& sweep;  // With none, sizes grow for as long as they are quick.
+  int sharers = 1;
+  bool is_last = true;  // Of this rank's groups.
+};
+
+/// Makes the group's communicator and all-reduces on it. The samples go into the report's last
+/// result. Throws CallFailure.
+void exercise_group(const nccl::Api& nccl, Workspace& workspace, Meeting& meeting,
+                    Progress& progress, const Exercise& exercise);
+
+}  // namespace gpulaunch::verifier

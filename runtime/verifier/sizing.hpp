@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "runtime/base/duration.hpp"
+
+namespace gpulaunch::verifier {
+
+inline constexpr uint64_t latency_bytes = 8;
+inline constexpr uint64_t largest_bytes = uint64_t{256} << 20;
+inline constexpr Duration sizing_budget = std::chrono::milliseconds(300);
+
+struct SizingState {
+  uint64_t last_bytes = 0;
+  Duration last_took{};  // With the filling and checking.
+  Duration spent{};
+  uint64_t limit_bytes = largest_bytes;
+};
+
+/// The next size to measure, or nothing if a larger one would not fit the memory or the budget.
+std::optional<uint64_t> next_size(const SizingState& state);
+/// The largest buffer for a rank with this much free memory, which `sharers` ranks draw on.
+uint64_t size_limit(uint64_t free_bytes, int sharers);
+
+}  // namespace gpulaunch::verifier
