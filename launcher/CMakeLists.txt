@@ -12,6 +12,7 @@ add_subdirectory(plan)
 add_subdirectory(report)
 add_subdirectory(supervise)
 add_subdirectory(verify)
+add_subdirectory(watch)
 add_subdirectory(job)
 add_subdirectory(queue)
 add_subdirectory(cli)  # Last: it uses all of the above.

@@ -6,8 +6,17 @@ namespace gpulaunch {
 
 std::vector<CatalogSection> catalog() {
   return {
-      mapping_section(), launch_section(), program_section(),      failure_section(),
-      message_section(), driver_section(), verification_section(), queue_section(),
+      // In the order in which a job meets them.
+      mapping_section(),
+      driver_section(),
+      machine_section(),
+      program_section(),
+      launch_section(),
+      watch_section(),
+      failure_section(),
+      message_section(),
+      queue_section(),
+      verification_section(),
   };
 }
 

@@ -64,24 +64,9 @@ CatalogSection message_section() {
        "after CUDA had started, when it no longer has any effect. gpulaunch sets each rank's mask "
        "before the program starts; the program should take GPU LOCAL_RANK and leave the mask "
        "alone."},
-      {"driver-mismatch", "The driver library does not match the kernel module",
-       "The driver was upgraded without a reboot, or a toolkit's compat folder is on "
-       "LD_LIBRARY_PATH. Remove that entry, or ask the administrator to reboot."},
-      {"stub-library", "The toolkit's stub was loaded in place of the driver",
-       "The libcuda.so in a toolkit's stubs folder is for linking only. Remove that folder from "
-       "LD_LIBRARY_PATH."},
       {"driver-too-old", "The program needs a newer driver",
        "It was built for a CUDA version that the driver does not support. Without root, install a "
        "build for the CUDA version that nvidia-smi shows, or an older one."},
-      {"fabric-manager", "The NVSwitch fabric is not ready",
-       "On a machine with NVSwitch, CUDA starts only while nvidia-fabricmanager runs, in the "
-       "driver's own version. Starting it takes root."},
-      {"cuda-start-failed", "CUDA could not start",
-       "The driver gave no usable reason. The nvidia-uvm module may be missing, or a container may "
-       "have lost access to its devices. gpulaunch check looks at both."},
-      {"driver-not-found", "The program found no NVIDIA driver",
-       "This is a login node, or a container started without its GPUs (Docker: --gpus all, "
-       "Apptainer: --nv), or the driver is not loaded."},
       {"no-kernel-image", "The program holds no code for this GPU",
        "It was compiled for other GPU architectures, with no PTX that this one can use. Install or "
        "compile a build that covers the GPU's compute capability."},
@@ -90,18 +75,6 @@ CatalogSection message_section() {
        "shows which."},
       {"cpu-only-build", "The program was built without GPU support",
        "Install the CUDA build of the package in the environment that the job uses."},
-      {"shm-too-small", "/dev/shm is too small",
-       "NCCL and PyTorch's data loaders pass data through /dev/shm, of which a container gets 64 "
-       "MB by default. Start it with --shm-size=8g or --ipc=host."},
-      {"memlock-too-low", "Memory could not be registered with the RDMA card",
-       "RDMA needs locked memory, and the usual limit is a few MiB. Raise it with ulimit -l "
-       "unlimited, or --ulimit memlock=-1 in Docker."},
-      {"profiler-no-permission", "The GPU's performance counters are barred",
-       "The driver keeps them for administrators unless it is loaded with "
-       "NVreg_RestrictProfilingToAdminUsers=0. A profile without GPU metrics needs no such right."},
-      {"profiler-bad-version", "This Nsight Systems fails with GPU metrics",
-       "Versions 2023.1.1 and 2023.2.1 were reported to throw InvalidArgumentException and to lose "
-       "the tensor metrics. The fix was announced for 2023.3.1."},
   });
   return {"Errors in a program's output", entries};
 }

@@ -8,6 +8,7 @@ CatalogSection launch_section();
 CatalogSection queue_section();
 CatalogSection program_section();
 CatalogSection mapping_section();
+CatalogSection watch_section();
 CatalogSection failure_section();
 CatalogSection message_section();
 CatalogSection driver_section();

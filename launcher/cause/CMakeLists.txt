@@ -1,1 +1,1 @@
-gpulaunch_library(cause DEPENDS logs)
+gpulaunch_library(cause DEPENDS logs process)

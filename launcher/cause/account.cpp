@@ -3,10 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <csignal>
-#include <map>
 
 #include "launcher/logs/sighting_finding.hpp"
+#include "launcher/process/process_tree.hpp"
 #include "runtime/base/text.hpp"
 
 namespace gpulaunch {
@@ -15,21 +14,9 @@ namespace {
 constexpr size_t quoted_lines = 4;
 constexpr size_t most_fates = 4;
 
-std::string signal_name(int signal) {
-  static const std::map<int, const char*> names{
-      {SIGHUP, "SIGHUP"},   {SIGINT, "SIGINT"},   {SIGQUIT, "SIGQUIT"}, {SIGILL, "SIGILL"},
-      {SIGTRAP, "SIGTRAP"}, {SIGABRT, "SIGABRT"}, {SIGBUS, "SIGBUS"},   {SIGFPE, "SIGFPE"},
-      {SIGKILL, "SIGKILL"}, {SIGUSR1, "SIGUSR1"}, {SIGSEGV, "SIGSEGV"}, {SIGUSR2, "SIGUSR2"},
-      {SIGPIPE, "SIGPIPE"}, {SIGALRM, "SIGALRM"}, {SIGTERM, "SIGTERM"}, {SIGXCPU, "SIGXCPU"},
-      {SIGXFSZ, "SIGXFSZ"}, {SIGSYS, "SIGSYS"}};
-  const auto found = names.find(signal);
-  return found != names.end() ? found->second : fmt::format("signal {}", signal);
-}
-
 std::string name_gpus(const std::vector<Device>& gpus) {
   if (gpus.size() == 1) {
-    return fmt::format("GPU {} ({}, {})", static_cast<unsigned>(gpus[0].index), gpus[0].name,
-                       gpus[0].uuid.substr(0, 12));
+    return fmt::format("{} ({}, {})", name_device(gpus[0]), gpus[0].name, short_uuid(gpus[0].uuid));
   }
   std::vector<int> numbers;
   numbers.reserve(gpus.size());

@@ -68,6 +68,11 @@ bool has_weight(const Suspect& suspect, Weight weight) {
 
 }  // namespace
 
+bool blames_peer(const Suspect& suspect) {
+  return suspect.part == Part::victim ||
+         (suspect.part == Part::failed && has_weight(suspect, Weight::vague));
+}
+
 std::vector<Suspect> list_suspects(const Outcome& outcome, const Circumstances& circumstances) {
   const auto first = std::find_if(outcome.exits.begin(), outcome.exits.end(), failed_unprompted);
   const Duration our_kill =
@@ -91,14 +96,14 @@ const Suspect& first_to_fail(const std::vector<Suspect>& suspects) {
 
 const Suspect& find_culprit(const std::vector<Suspect>& suspects) {
   const Suspect& first = first_to_fail(suspects);
-  const bool blames_peer = first.part == Part::victim || has_weight(first, Weight::vague);
   const auto guilt = [&](const Suspect& suspect) {
     if (suspect.part == Part::out_of_memory) return 7;
     if (&suspect == &first && first.part >= Part::erred) return 6;
     // Against a first rank that gives no reason, only a rank that died of a known one counts:
     // the rest may have logged an error that they survived, or stumbled over the request to stop.
     const bool known_cause = suspect.part == Part::erred && has_weight(suspect, Weight::cause);
-    if (!blames_peer && !(known_cause && suspect.own_status)) return &suspect == &first ? 1 : 0;
+    if (!blames_peer(first) && !(known_cause && suspect.own_status))
+      return &suspect == &first ? 1 : 0;
     if (suspect.part == Part::killed) return 5;
     if (suspect.part == Part::erred) return known_cause ? 4 : 3;
     if (suspect.part >= Part::failed && !has_weight(suspect, Weight::vague)) {

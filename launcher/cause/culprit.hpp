@@ -27,6 +27,8 @@ struct Suspect {
   bool own_status = false;  // Its status is a failure, and not the mark of gpulaunch's signal.
 };
 
+/// Whether its output points away from itself: at a peer, or vaguely at NCCL.
+bool blames_peer(const Suspect& suspect);
 /// Every rank, in the order in which they ended.
 std::vector<Suspect> list_suspects(const Outcome& outcome, const Circumstances& circumstances);
 /// The first to end badly without being told to. `suspects` must not be empty.

@@ -75,6 +75,36 @@ Finding charge_of(const Suspect& suspect, const Plan& plan, const MemoryKills& m
   return {.id = "rank-failed", .summary = subject_of(suspect) + " " + how_it_ended(suspect)};
 }
 
+// A failed GPU explains its own rank's failure, and that of a rank which blames a peer or NCCL.
+std::optional<Charge> charge_hardware(const std::vector<Suspect>& suspects,
+                                      const Suspect& likeliest,
+                                      const std::vector<GpuIncident>& incidents) {
+  const auto on_failed_gpu = [&](const Suspect& suspect) {
+    return std::any_of(incidents.begin(), incidents.end(), [&](const GpuIncident& incident) {
+      return incident.fatal &&
+             std::count(incident.ranks.begin(), incident.ranks.end(), suspect.exit->rank) > 0;
+    });
+  };
+  const auto charge = [](const Suspect& suspect) {
+    return Charge{&suspect,
+                  finding_for(signature_named("gpu-hardware-error"), subject_of(suspect))};
+  };
+  if (likeliest.part != Part::out_of_memory && on_failed_gpu(likeliest)) return charge(likeliest);
+  const auto other = std::find_if(suspects.begin(), suspects.end(), on_failed_gpu);
+  if (other != suspects.end() && blames_peer(likeliest)) return charge(*other);
+  return std::nullopt;
+}
+
+std::vector<std::string> worst_incidents(std::vector<GpuIncident> incidents) {
+  std::stable_partition(incidents.begin(), incidents.end(),
+                        [](const GpuIncident& incident) { return incident.fatal; });
+  std::vector<std::string> lines;
+  for (const GpuIncident& incident : incidents) {
+    if (lines.size() < 3) lines.push_back(incident.finding.summary);
+  }
+  return lines;
+}
+
 // Every rank that failed blames a peer. That peer may have left, or have fallen behind.
 std::optional<Charge> charge_absent_peer(const std::vector<Suspect>& suspects,
                                          const Suspect& victim, const Plan& plan) {
@@ -116,13 +146,15 @@ Diagnosis diagnose(const Outcome& outcome, const Plan& plan, const Circumstances
 
   const std::vector<Suspect> suspects = list_suspects(outcome, circumstances);
   const Suspect& likeliest = find_culprit(suspects);
-  std::optional<Charge> charge;
-  if (likeliest.part == Part::victim) charge = charge_absent_peer(suspects, likeliest, plan);
+  std::optional<Charge> charge = charge_hardware(suspects, likeliest, circumstances.incidents);
+  if (!charge && likeliest.part == Part::victim)
+    charge = charge_absent_peer(suspects, likeliest, plan);
   if (!charge) charge = {&likeliest, charge_of(likeliest, plan, circumstances.memory)};
 
   const Suspect& culprit = *charge->culprit;
   Finding& summary = charge->finding;
   summary.evidence.insert(summary.evidence.begin(), where_and_how(culprit, plan));
+  add_lines(summary, worst_incidents(circumstances.incidents));
   add_lines(summary, last_relevant_lines(culprit));
   add_lines(summary, fate_of_others(suspects, culprit));
 

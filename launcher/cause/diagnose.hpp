@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "launcher/cause/memory_kills.hpp"
+#include "launcher/model/gpu_use.hpp"
 #include "launcher/model/outcome.hpp"
 #include "launcher/model/plan.hpp"
 
@@ -12,6 +13,7 @@ namespace gpulaunch {
 struct Circumstances {
   MemoryKills memory;  // From a MemoryKillWatch made before the ranks started.
   Duration grace = std::chrono::seconds(5);  // A SIGKILL sooner than this was not gpulaunch's.
+  std::vector<GpuIncident> incidents;
 };
 
 struct Diagnosis {

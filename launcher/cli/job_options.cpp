@@ -1,5 +1,7 @@
 #include "launcher/cli/job_options.hpp"
 
+#include "launcher/cli/watch_options.hpp"
+
 #include <fmt/core.h>
 
 #include "launcher/catalog/catalog.hpp"
@@ -158,6 +160,7 @@ void add_run_options(Options& options, JobRequest& request) {
   add_verify_options(options, request.verify);
   add_output_options(options, request.output);
   add_supervision_options(options, request);
+  add_watch_options(options, request.watch);
 }
 
 }  // namespace gpulaunch

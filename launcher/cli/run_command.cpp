@@ -2,6 +2,7 @@
 
 #include "launcher/cli/command.hpp"
 #include "launcher/cli/job_options.hpp"
+#include "launcher/cli/watch_options.hpp"
 #include "launcher/job/run.hpp"
 
 namespace gpulaunch {
@@ -15,6 +16,7 @@ Action define(Options& options) {
       reject_usage("no program was given", "name it after the options: gpulaunch -n 4 ./app");
     }
     request->argv = invocation.operands;
+    settle_watch_options(request->watch, request->argv);
     return run_job(*request);
   };
 }

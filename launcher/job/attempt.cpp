@@ -53,15 +53,19 @@ Attempt run_attempt(const JobRequest& request, const Preparation& job, const std
   spec.env["GPULAUNCH_STORE"] = store.address();
   spec.on_exit = [&](int rank, int /*status*/) { store.rank_exited(rank); };
 
+  JobWatch watch(loop, request.watch, job.machine, job.plan, job.env);
+  spec.env.merge(watch.variables());
   const MemoryKillWatch memory_kills;
   Attempt attempt;
   try {
     Job ranks(loop, std::move(spec));
+    watch.start(ranks);
     attempt.outcome = ranks.wait();
+    attempt.watch = watch.finish(attempt.outcome);
   } catch (const ExecFailure& failure) {
     throw exec_refusal(request.argv.front(), failure.code);
   }
-  Circumstances circumstances;
+  Circumstances circumstances{.incidents = attempt.watch.incidents};
   if (attempt.outcome.ending == Ending::rank_failed)
     circumstances.memory = memory_kills.since_start();
   if (request.grace) circumstances.grace = *request.grace;

@@ -2,6 +2,7 @@
 
 #include "launcher/cause/diagnose.hpp"
 #include "launcher/job/prepare.hpp"
+#include "launcher/watch/job_watch.hpp"
 
 namespace gpulaunch {
 
@@ -9,6 +10,7 @@ namespace gpulaunch {
 struct Attempt {
   Outcome outcome;
   Diagnosis diagnosis;
+  WatchRecord watch;
 };
 
 /// Starts the planned ranks as `path`, and supervises them to their end.

@@ -8,6 +8,7 @@
 #include "launcher/model/request.hpp"
 #include "launcher/supervise/job_spec.hpp"
 #include "launcher/verify/verify.hpp"
+#include "launcher/watch/watch_request.hpp"
 
 namespace gpulaunch {
 
@@ -31,6 +32,7 @@ struct JobRequest {
   VerifyRequest verify;
   JobIdentity identity;  // A master_port of 0 means a free one.
   OutputRequest output;
+  WatchRequest watch;
   std::optional<Duration> grace;
   std::optional<Duration> timeout;  // For all attempts together.
 };

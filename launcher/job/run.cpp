@@ -78,6 +78,8 @@ int run_attempts(const JobRequest& request, Preparation& job, const std::string&
     if (attempt.outcome.ending == Ending::timed_out && request.timeout) {
       attempt.diagnosis.findings.push_back(timeout_finding(*request.timeout));
     }
+    if (!request.output.quiet) tell(attempt.watch.use_text);
+    tell(attempt.watch.closing, request.output.quiet);
     if (attempt.outcome.ending == Ending::rank_failed) {
       const bool verified = request.verify.level != VerifyLevel::none;
       tell(look_for_cause(request, job, verified ? ProbeDepth::quick : ProbeDepth::full));

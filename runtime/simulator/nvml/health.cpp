@@ -4,6 +4,7 @@
 
 #include "runtime/simulator/contexts.hpp"
 #include "runtime/simulator/nvml/handles.hpp"
+#include "runtime/simulator/nvml/new_errors.hpp"
 
 namespace gpulaunch::nvml {
 namespace {
@@ -61,8 +62,10 @@ Result nvmlDeviceGetEccMode(Device device, int* current, int* pending) {
 Result nvmlDeviceGetTotalEccErrors(Device device, EccError kind, EccCounter /*counter*/,
                                    uint64_t* count) {
   return query(__func__, device, [&](const Gpu& gpu) {
-    return give(
-        count, kind == EccError::corrected ? gpu.health.ecc_corrected : gpu.health.ecc_uncorrected);
+    if (kind == EccError::corrected) return give(count, gpu.health.ecc_corrected);
+    const Result result = give(count, gpu.health.ecc_uncorrected);
+    if (result == Result::success) *count += new_ecc_errors.at(device->gpu);
+    return result;
   });
 }
 

@@ -7,6 +7,7 @@
 #include "runtime/simulator/contexts.hpp"
 #include "runtime/simulator/model.hpp"
 #include "runtime/simulator/nvml/handles.hpp"
+#include "runtime/simulator/nvml/new_errors.hpp"
 
 namespace gpulaunch::nvml {
 
@@ -30,6 +31,7 @@ std::optional<Event> next_xid(EventSetHandle& set) {
   for (const Fault& fault : simulator::model().faults) {
     const auto gpu = static_cast<size_t>(fault.gpu.value_or(0));
     if (fault.xid && set.gpus.contains(gpu) && set.delivered.emplace(gpu, *fault.xid).second) {
+      if (fault.xid == 48) ++new_ecc_errors.at(gpu);
       return Event{handle_of(gpu), event_type::xid, static_cast<uint64_t>(*fault.xid), ~0U, ~0U};
     }
   }

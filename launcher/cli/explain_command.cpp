@@ -1,0 +1,119 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "launcher/catalog/catalog_text.hpp"
+#include "launcher/cli/command.hpp"
+#include "launcher/cli/print.hpp"
+#include "launcher/logs/log_files.hpp"
+#include "launcher/report/finding_text.hpp"
+#include "launcher/report/json_document.hpp"
+#include "runtime/base/files.hpp"
+#include "runtime/base/text.hpp"
+#include "runtime/json/codec.hpp"
+
+namespace gpulaunch {
+namespace {
+
+struct ExplainOptions {
+  bool json = false;
+  bool list = false;
+  bool markdown = false;
+};
+
+// People paste "error[mask-out-of-range]:" whole.
+std::string id_in(std::string_view word) {
+  const size_t open = word.find('[');
+  const size_t close = word.find(']');
+  if (open < close && close != std::string_view::npos)
+    word = word.substr(open + 1, close - open - 1);
+  std::string id = to_lower(trim(word));
+  std::replace(id.begin(), id.end(), '_', '-');
+  return id;
+}
+
+[[noreturn]] void reject_unknown(const std::string& word) {
+  std::vector<std::string> ids;
+  for (const CatalogSection& section : catalog()) {
+    for (const CatalogEntry& entry : section.entries) ids.emplace_back(entry.id);
+  }
+  reject_usage(fmt::format("'{}' is neither a file nor the id of a finding", word),
+               "gpulaunch explain " + closest_word(id_in(word), ids).value_or("--list"));
+}
+
+int explain_entries(const std::vector<CatalogEntry>& entries, bool json) {
+  std::vector<std::string> texts;
+  Json::Array list;
+  for (const CatalogEntry& entry : entries) {
+    texts.push_back(format_entry(entry));
+    list.push_back(Json()
+                       .set("id", encode(entry.id))
+                       .set("title", encode(entry.title))
+                       .set("text", encode(entry.text)));
+  }
+  return print(json ? json_document(false, {}).set("entries", Json(list)).pretty()
+                    : join(texts, "\n"));
+}
+
+int explain_catalog(const ExplainOptions& options) {
+  if (!options.json) return print(options.markdown ? catalog_markdown() : catalog_list());
+  std::vector<CatalogEntry> entries;
+  for (const CatalogSection& section : catalog())
+    entries.insert(entries.end(), section.entries.begin(), section.entries.end());
+  return explain_entries(entries, true);
+}
+
+int explain(const ExplainOptions& options, std::vector<std::string> operands) {
+  if (options.list || options.markdown) {
+    if (!operands.empty())
+      reject_usage("--list and --markdown take no id or file", "gpulaunch explain --list");
+    return explain_catalog(options);
+  }
+  if (operands.empty()) {
+    if (::isatty(STDIN_FILENO) != 0) {
+      reject_usage("explain needs a finding's id, or a job's logs",
+                   "gpulaunch explain slurm-1234.out");
+    }
+    operands = {"-"};
+  }
+  std::vector<CatalogEntry> entries;
+  for (const std::string& word : operands) {
+    if (word == "-" || path_exists(word)) continue;
+    if (const CatalogEntry* entry = find_catalog_entry(id_in(word))) {
+      entries.push_back(*entry);
+    } else if (word.find_first_of("./") == std::string::npos) {
+      reject_unknown(word);
+    }
+  }
+  if (entries.size() == operands.size()) return explain_entries(entries, options.json);
+  if (!entries.empty())
+    reject_usage("explain takes ids or logs, but not both at once", "run it once for each");
+  const Findings findings = explain_logs(scan_logs(operands));
+  return print(options.json ? json_document(false, findings).pretty()
+                            : format_findings(findings, wants_colour(STDOUT_FILENO)));
+}
+
+Action define(Options& options) {
+  auto chosen = std::make_shared<ExplainOptions>();
+  options.flag("--json", "Print the result as JSON.", chosen->json);
+  options.flag("--list", "List every finding's id and title.", chosen->list);
+  options.flag("--markdown", "Print every finding's text, as a Markdown page.", chosen->markdown);
+  return [chosen](const Invocation& invocation) { return explain(*chosen, invocation.operands); };
+}
+
+}  // namespace
+
+Command explain_command() {
+  return {.name = "explain",
+          .usage = "ID | FILE... | -",
+          .summary = "Say what a finding means, or read any job's logs and say why it failed.",
+          .examples =
+              "gpulaunch explain mask-out-of-range\n"
+              "gpulaunch explain slurm-1234.out logs/\n"
+              "torchrun --nproc-per-node 4 train.py 2>&1 | gpulaunch explain -",
+          .operands = Operands::anywhere,
+          .define = define};
+}
+
+}  // namespace gpulaunch

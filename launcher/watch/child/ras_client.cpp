@@ -1,0 +1,98 @@
+#include "launcher/watch/child/ras_client.hpp"
+
+#include <ifaddrs.h>
+#include <netdb.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <memory>
+#include <set>
+#include <thread>
+
+#include "launcher/watch/child/ras_answer.hpp"
+#include "runtime/base/descriptor.hpp"
+#include "runtime/base/duration.hpp"
+
+namespace gpulaunch {
+namespace {
+
+// NCCL itself waits 5 s or more for a rank that does not answer.
+constexpr std::chrono::seconds patience{20};
+constexpr size_t longest_answer = 64 << 20;
+
+Descriptor connect_to(const std::string& address) {
+  const size_t colon = address.rfind(':');
+  if (colon == std::string::npos) return {};
+  std::string host = address.substr(0, colon);
+  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+  const addrinfo hints{.ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (::getaddrinfo(host.c_str(), &address[colon + 1], &hints, &found) != 0) return {};
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, ::freeaddrinfo);
+  for (; found != nullptr; found = found->ai_next) {
+    Descriptor socket(::socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    const timeval timeout{.tv_sec = patience.count()};
+    for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) {
+      ::setsockopt(socket.get(), SOL_SOCKET, option, &timeout, sizeof timeout);
+    }
+    if (::connect(socket.get(), found->ai_addr, found->ai_addrlen) == 0) return socket;
+  }
+  return {};
+}
+
+// Before 2.28 NCCL rejects the first command, and answers the second in text.
+std::optional<std::string> ask(const std::string& address) {
+  constexpr std::string_view request = "set format json\nverbose status\n";
+  const Descriptor socket = connect_to(address);
+  if (!socket || ::send(socket.get(), request.data(), request.size(), MSG_NOSIGNAL) < 0)
+    return std::nullopt;
+  std::string answer;
+  std::array<char, 16384> buffer{};
+  for (const TimePoint end = Clock::now() + patience;
+       Clock::now() < end && answer.size() < longest_answer;) {
+    const ssize_t size = ::read(socket.get(), buffer.data(), buffer.size());
+    if (size == 0) return answer;
+    if (size < 0) break;
+    answer.append(buffer.data(), static_cast<size_t>(size));
+  }
+  return std::nullopt;
+}
+
+// Nodes of one cluster hand out the same pids, so a pid means nothing without its host.
+std::set<std::string> own_addresses() {
+  std::set<std::string> addresses;
+  ifaddrs* first = nullptr;
+  if (::getifaddrs(&first) != 0) return addresses;
+  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    std::array<char, NI_MAXHOST> text{};
+    if (entry->ifa_addr != nullptr &&
+        ::getnameinfo(entry->ifa_addr, sizeof(sockaddr_in6), text.data(), text.size(), nullptr, 0,
+                      NI_NUMERICHOST) == 0) {
+      const std::string_view address = text.data();
+      addresses.emplace(address.substr(0, address.find('%')));
+    }
+  }
+  ::freeifaddrs(first);
+  return addresses;
+}
+
+}  // namespace
+
+void poll_ras(const WatchOrder& order, const std::function<bool(const Observation&)>& report) {
+  const std::set<std::string> addresses = own_addresses();
+  for (bool wanted = true; wanted;) {
+    const auto answer = ask(order.ras_address);
+    if (auto status = answer ? parse_ras_answer(*answer) : std::nullopt) {
+      for (RasMismatch& mismatch : status->mismatches) {
+        for (auto* members : {&mismatch.behind, &mismatch.ahead}) {
+          for (RasMember& member : *members) member.local = addresses.contains(member.host);
+        }
+      }
+      wanted = report({.ras = std::move(status)});
+    }
+    std::this_thread::sleep_for(from_seconds(order.interval_s));
+  }
+}
+
+}  // namespace gpulaunch

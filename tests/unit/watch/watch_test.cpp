@@ -1,0 +1,104 @@
+#include <gmock/gmock.h>
+
+#include "launcher/watch/child/ras_answer.hpp"
+#include "launcher/watch/placement_watch.hpp"
+#include "launcher/watch/stall_watch.hpp"
+#include "launcher/watch/timeline.hpp"
+#include "runtime/base/files.hpp"
+
+namespace gpulaunch {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::ElementsAre;
+using testing::EndsWith;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::SizeIs;
+
+RasMember member(int rank) { return {.rank = rank, .pid = 699 + rank, .host = "127.0.0.1"}; }
+
+std::string summary_of(const RasStatus& status) {
+  return stall_finding(status, 30s, [](int) { return std::nullopt; }).summary;
+}
+
+TEST(RasAnswer, NamesTheSameRankInTextAndInJson) {
+  const std::string both = read_file("tests/recorded/logs/ras-rank1-stuck.txt").value();
+  const size_t cut = both.find("OK\n{");
+  for (const std::string& answer : {both.substr(0, cut), both.substr(cut)}) {
+    const RasStatus status = parse_ras_answer(answer).value();
+    ASSERT_THAT(status.mismatches, SizeIs(1));
+    const RasMismatch& mismatch = status.mismatches[0];
+    EXPECT_EQ(std::tuple(mismatch.operation, mismatch.least, mismatch.most), std::tuple("AllReduce", 5U, 6U));
+    EXPECT_THAT(mismatch.behind, ElementsAre(member(1)));
+  }
+  for (size_t size = 0; size < both.size(); ++size) EXPECT_NO_THROW(parse_ras_answer(both.substr(0, size)));
+  EXPECT_EQ(parse_ras_answer("HTTP/1.1 400 Bad Request\r\n"), std::nullopt);
+}
+
+TEST(RasAnswer, ReadsAGroupOfRanksThatHaveLaunchedNothing) {
+  const RasStatus status = parse_ras_answer(
+      "Communicators...\n  Communicator ranks have different collective operation counts\n"
+      "  6 ranks have launched up to operation 5000000000\n  2 ranks have not launched any operations\n"
+      "  Rank 1 -- GPU 1 managed by process 700 on node 127.0.0.1\n"
+      "  Rank 4 -- GPU 4 managed by process 703 on node 127.0.0.1\n\n").value();
+  EXPECT_EQ(status.mismatches.at(0).most, 5'000'000'000U);
+  EXPECT_THAT(summary_of(status), EndsWith("for ranks 1,4"));
+}
+
+TEST(RasAnswer, CountsARankThatDoesNotAnswerAsAwaited) {
+  EXPECT_THAT(summary_of(parse_ras_answer(R"({"communicators": [{"ranks": [{"rank": 0, "pid": 7}],
+                                              "missing_ranks": [{"rank": 1, "pid": 8}]}]})").value()),
+              EndsWith("for rank 1"));
+}
+
+TEST(StallWatch, TimesOnlyRanksThatStayApartWithNoProgressAnywhere) {
+  RasStatus status{.operations = 11, .mismatches = {{"AllReduce", 5, 6, {member(1)}, {member(0)}}}};
+  StallWatch watch;
+  watch.observe(status, TimePoint(1s));
+  watch.observe(status, TimePoint(9s));
+  EXPECT_EQ(watch.stalled_for(), 8s);
+  ++status.operations;
+  watch.observe(status, TimePoint(10s));
+  EXPECT_EQ(watch.stalled_for(), std::nullopt);
+  watch.observe({}, TimePoint(11s));
+  watch.observe({}, TimePoint(99s));
+  EXPECT_EQ(watch.stalled_for(), std::nullopt);
+}
+
+TEST(StallWatch, FollowsAChainOfWaitsToItsEndAndKnowsADeadlock) {
+  const RasMismatch zero_waits_for_one{"AllReduce", 5, 6, {member(1)}, {member(0)}};
+  EXPECT_THAT(summary_of({.mismatches = {zero_waits_for_one, {"AllGather", 1, 2, {member(2)}, {member(1)}}}}),
+              EndsWith("for rank 2"));
+  EXPECT_THAT(summary_of({.mismatches = {zero_waits_for_one, {"Broadcast", 1, 2, {member(0)}, {member(1)}}}}),
+              HasSubstr("for each other"));
+}
+
+TEST(PlacementWatch, GivesWorkersTimeToSpreadOutAndIgnoresOtherJobs) {
+  const std::vector<Device> gpus{{"GPU-a", NvmlIndex{0}}, {"GPU-b", NvmlIndex{1}}, {"GPU-c", NvmlIndex{2}}};
+  const Plan plan{.ranks = {{.gpus = {gpus[0], gpus[1]}}}};
+  PlacementWatch watch(plan, gpus);
+  std::vector<GpuContext> contexts{{"GPU-a", 1, 0}, {"GPU-a", 2, 0}, {"GPU-c", 9, std::nullopt}};
+  for (int look = 0; look < 9; ++look) {
+    if (look == 2) contexts.push_back({"GPU-b", 3, 0});
+    EXPECT_THAT(watch.observe(contexts), IsEmpty());
+  }
+  EXPECT_FALSE(watch.unused_gpus() || watch.unmatched_pids());
+}
+
+TEST(Timeline, StaysBoundedOverAMonthAndKeepsMeansAndPeaks) {
+  constexpr int month_s = 30 * 24 * 3600;
+  Timeline timeline;
+  for (int second = 0; second < month_s; second += 5) {
+    timeline.add({.at_s = 1.0 * second, .busy_percent = second < month_s / 4 ? 0 : 100, .memory_mib = second == 500 ? 900 : 10});
+  }
+  const std::vector<UseSample> samples = timeline.samples();
+  EXPECT_THAT(samples.size(), testing::AllOf(testing::Gt(256U), testing::Le(Timeline::capacity)));
+  EXPECT_GT(samples.back().at_s, month_s * 0.99);
+  EXPECT_EQ(timeline.overall().busy_percent, 75);
+  EXPECT_EQ(timeline.overall().memory_mib, 900);
+  EXPECT_EQ(timeline.overall().power_w, std::nullopt);
+}
+
+}  // namespace
+}  // namespace gpulaunch
