@@ -1,5 +1,6 @@
 """The watcher, on simulated machines."""
 
+import json
 import re
 import signal
 import sys
@@ -156,3 +157,20 @@ def test_the_counters_are_left_to_a_profiler_in_the_command(gpulaunch, watched):
 )
 def test_senseless_watch_options_are_bad_usage(gpulaunch, options):
     assert "error[usage]" in gpulaunch(*options, "--no-gpu", "true", status=2).stderr
+
+
+def test_gpus_watch_shows_use_with_job_and_rank_until_its_reader_goes(gpulaunch):
+    code = "from watched_rank import *; open_gpu(); print(flush=True); wait_for_the_end()"
+    env = {"GPULAUNCH_SIMULATE": "pcie-4", "PYTHONPATH": Path(__file__).parent}
+    job = gpulaunch.start("--gpu-ids", 2, "--verify", "none", sys.executable, "-Bc", code, env=env)
+    job.stdout.readline()
+    view = gpulaunch.start("gpus", "--watch", "--watch-interval", "20ms", env=env)
+    frames = "".join(view.stdout.readline() for _ in range(14))
+    assert len(re.findall(rf"GPU 2 .* 100% .* job {job.pid} rank 0", frames)) == 2
+    assert "SIMULATED" in frames
+    view.stdout.close()
+    assert view.wait() in (0, -signal.SIGPIPE)
+
+    frame = json.loads(gpulaunch.start("gpus", "--watch", "--json", env=env).stdout.readline())
+    assert [gpu["busy_percent"] for gpu in frame["gpus"]] == [0, 0, 100, 0]
+    assert frame["gpus"][2]["jobs"][0]["pid"] == job.pid
