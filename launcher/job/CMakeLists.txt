@@ -1,3 +1,2 @@
 gpulaunch_library(job DEPENDS base machine model process probe leases checks store logs cause plan
-  report supervise program verify)
-  report supervise watch program)
+  report supervise program verify watch)
