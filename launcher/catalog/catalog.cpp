@@ -13,6 +13,7 @@ std::vector<CatalogSection> catalog() {
       program_section(),
       launch_section(),
       watch_section(),
+      profile_section(),
       failure_section(),
       message_section(),
       queue_section(),

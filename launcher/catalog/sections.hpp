@@ -7,6 +7,7 @@ namespace gpulaunch {
 CatalogSection launch_section();
 CatalogSection queue_section();
 CatalogSection program_section();
+CatalogSection profile_section();
 CatalogSection mapping_section();
 CatalogSection watch_section();
 CatalogSection failure_section();

@@ -161,6 +161,7 @@ void add_run_options(Options& options, JobRequest& request) {
   add_output_options(options, request.output);
   add_supervision_options(options, request);
   add_watch_options(options, request.watch);
+  add_profile_options(options, request.profile);
 }
 
 }  // namespace gpulaunch

@@ -49,11 +49,14 @@ Attempt run_attempt(const JobRequest& request, const Preparation& job, const std
   EventLoop loop;
   StoreServer store(loop, job.plan.world_size);
   JobSpec spec = job_spec(request, job, path, restart_count);
+  const std::vector<ExpectedReport> reports = apply_profiling(job.profiling, spec);
   spec.timeout = time_left;
   spec.env["GPULAUNCH_STORE"] = store.address();
   spec.on_exit = [&](int rank, int /*status*/) { store.rank_exited(rank); };
 
-  JobWatch watch(loop, request.watch, job.machine, job.plan, job.env);
+  WatchRequest watching = request.watch;
+  if (request.profile.gpu_metrics) watching.tensor_activity = false;
+  JobWatch watch(loop, watching, job.machine, job.plan, job.env);
   spec.env.merge(watch.variables());
   const MemoryKillWatch memory_kills;
   Attempt attempt;
@@ -70,6 +73,7 @@ Attempt run_attempt(const JobRequest& request, const Preparation& job, const std
     circumstances.memory = memory_kills.since_start();
   if (request.grace) circumstances.grace = *request.grace;
   attempt.diagnosis = diagnose(attempt.outcome, job.plan, circumstances);
+  append(attempt.diagnosis.findings, account_for_reports(reports));
   return attempt;
 }
 

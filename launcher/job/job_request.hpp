@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "launcher/model/request.hpp"
+#include "launcher/profile/profile_request.hpp"
 #include "launcher/supervise/job_spec.hpp"
 #include "launcher/verify/verify.hpp"
 #include "launcher/watch/watch_request.hpp"
@@ -33,6 +34,7 @@ struct JobRequest {
   JobIdentity identity;  // A master_port of 0 means a free one.
   OutputRequest output;
   WatchRequest watch;
+  ProfileRequest profile;
   std::optional<Duration> grace;
   std::optional<Duration> timeout;  // For all attempts together.
 };

@@ -5,6 +5,7 @@
 #include "launcher/model/plan.hpp"
 #include "launcher/model/program.hpp"
 #include "launcher/probe/probe.hpp"
+#include "launcher/profile/profiling.hpp"
 
 namespace gpulaunch {
 
@@ -14,6 +15,7 @@ struct Preparation {
   ProgramFacts program;
   Machine machine;
   Plan plan;
+  Profiling profiling;
   Findings findings;  // All so far, the plan's included, with --skip-check applied.
 };
 

@@ -96,6 +96,7 @@ int run_attempts(const JobRequest& request, Preparation& job, const std::string&
 }  // namespace
 
 int run_job(const JobRequest& request) {
+  validate(request.profile);
   const std::string path = resolve_executable(request.argv.front(), current_environment());
   return run_guarded([&] {
     Preparation job = observe(request);
@@ -104,6 +105,8 @@ int run_job(const JobRequest& request) {
     screen_machine(request, job);
     if (has_error(job.findings)) throw Refusal(job.findings);
     prepare_output(request.output, job.plan.world_size);
+    job.profiling = prepare_profiling(request.profile, job.machine, job.plan, job.env);
+    append(job.findings, apply_skips(job.profiling.findings, request.skipped_ids));
     return run_attempts(request, job, path);
   });
 }

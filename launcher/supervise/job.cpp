@@ -105,7 +105,7 @@ class Job::Running {
                          .foreground = stdio.foreground};
     // What Python holds back is late, and is lost if the rank is killed.
     if (stdio.relayed) request.env.emplace("PYTHONUNBUFFERED", "1");
-    tree.add_rank(spawn(request), rank.rank);
+    tree.add_rank(spawn(request), rank.rank, rank.profiled);
   }
 
   void on_signal(const signalfd_siginfo& info) {
@@ -165,6 +165,7 @@ class Job::Running {
       act(state.on_exit(status, Clock::now()));
       if (spec.on_exit) spec.on_exit(exits_[i].rank, status);
     }
+    if (state.ranks_left() == 0) tree.end_profilers();
     if (state.ranks_left() == 0) gone_ = gone_ || tree.processes().empty();
   }
 
@@ -184,6 +185,7 @@ class Job::Running {
       return (rank && spared_.contains(*rank)) == to_spared;
     });
     if (to_spared) spared_.clear();
+    if (tree.awaits_programs()) sweep_ = loop.every(50ms, [this] { tree.signal_late_programs(); });
   }
 
   void spare_failing_ranks() {

@@ -25,6 +25,9 @@ struct RankLaunch {
   std::vector<int> cpus;
   StreamRoute out;
   StreamRoute err;
+  /// Its own process is nsys, which loses the report if it or its daemon is told to end. Only the
+  /// program under it is told, and nsys ends by itself after that.
+  bool profiled = false;
 };
 
 struct JobSpec {

@@ -63,7 +63,8 @@ JobTree::~JobTree() {
   kill_helpers();
 }
 
-void JobTree::add_rank(pid_t pid, int rank) {
+void JobTree::add_rank(pid_t pid, int rank, bool profiled) {
+  if (profiled) profilers_.insert(pid);
   running_[pid] = groups_[pid] = rank;
   childless_ = false;
 }
@@ -92,20 +93,44 @@ void JobTree::walk(const std::function<bool(const ProcessInfo&)>& visit) const {
   });
 }
 
-void JobTree::signal_groups(int signal,
-                            const std::function<bool(std::optional<int>)>& chosen) const {
+void JobTree::signal_groups(int signal, const std::function<bool(std::optional<int>)>& chosen) {
   std::map<pid_t, std::optional<int>> groups(running_.begin(), running_.end());
+  std::set<pid_t> spared = profilers_;
+  for (const auto& [pid, rank] : running_) {
+    if (profilers_.contains(pid) && chosen(rank)) late_[rank] = signal;
+  }
   walk([&](const ProcessInfo& process) {
     // A gpulaunch inside a rank passes the signal on by itself.
     if (process.name == agent_process_name) return false;
+    if (is_profiler(process)) spared.insert(process.group);
     if (!groups.contains(process.group)) groups[process.group] = rank_of(process.pid);
     return true;
   });
   for (const auto& [group, rank] : groups) {
-    if (group <= 1 || group == ::getpgrp() || !chosen(rank)) continue;
+    if (group <= 1 || group == ::getpgrp() || spared.contains(group) || !chosen(rank)) continue;
+    if (rank) late_.erase(*rank);
     ::kill(-group, signal);
     ::kill(-group, SIGCONT);  // A stopped process would never see it.
   }
+}
+
+void JobTree::signal_late_programs() {
+  for (const auto& [late_rank, signal] : std::exchange(late_, {})) {
+    signal_groups(signal, [wanted = late_rank](std::optional<int> rank) { return rank == wanted; });
+  }
+}
+
+void JobTree::end_profilers() {
+  if (profilers_.empty()) return;
+  for (const ProcessInfo& process : processes()) {
+    if (is_profiler(process)) ::kill(process.pid, SIGTERM);
+  }
+  profilers_.clear();
+}
+
+bool JobTree::is_profiler(const ProcessInfo& process) const {
+  return !profilers_.empty() &&
+         (profilers_.contains(process.group) || process.name.starts_with("nsys"));
 }
 
 void JobTree::signal_all(int signal) const {
@@ -119,9 +144,12 @@ void JobTree::signal_programs(int signal) const {
     const auto root = read_process(pid);
     if (!root) continue;
     // Forked data loaders inherit the handler, so the search ends at the first that has one.
-    auto programs = topmost(*root, [&](const ProcessInfo& each) { return takes(each, signal); });
+    auto programs = topmost(
+        *root, [&](const ProcessInfo& each) { return takes(each, signal) && !is_profiler(each); });
     if (programs.empty()) {
-      programs = topmost(*root, [](const ProcessInfo& each) { return !is_shell(each.pid); });
+      programs = topmost(*root, [&](const ProcessInfo& each) {
+        return !is_shell(each.pid) && !is_profiler(each);
+      });
     }
     for (const pid_t program : programs) ::kill(program, signal);
   }

@@ -18,7 +18,7 @@ class JobTree {
   /// Kills what is left, as after an exception.
   ~JobTree();
 
-  void add_rank(pid_t pid, int rank);
+  void add_rank(pid_t pid, int rank, bool profiled = false);
   void add_helper(pid_t pid) { helpers_.insert(pid); }
   void kill_helpers() const;
 
@@ -31,7 +31,12 @@ class JobTree {
   std::vector<Reaped> reap();
 
   /// Sends a signal once to each process group, as a terminal does, if `chosen` takes its rank.
-  void signal_groups(int signal, const std::function<bool(std::optional<int>)>& chosen) const;
+  void signal_groups(int signal, const std::function<bool(std::optional<int>)>& chosen);
+  /// Sends that signal to the programs that their profilers had not yet started at the time.
+  void signal_late_programs();
+  [[nodiscard]] bool awaits_programs() const { return !late_.empty(); }
+  /// Ends the daemons that the profilers have left behind.
+  void end_profilers();
   /// Sends a signal to each process.
   void signal_all(int signal) const;
   /// Sends a signal to each rank's program: not to its wrapper, nor to the program's children.
@@ -42,10 +47,13 @@ class JobTree {
   [[nodiscard]] std::optional<pid_t> pid_of(int rank) const;
 
  private:
+  [[nodiscard]] bool is_profiler(const ProcessInfo& process) const;
   void walk(const std::function<bool(const ProcessInfo&)>& visit) const;
 
   std::map<pid_t, int> running_;  // The ranks' own processes.
   std::map<pid_t, int> groups_;   // The group that each rank was started in.
+  std::set<pid_t> profilers_;     // The groups of the ranks that are profiled.
+  std::map<int, int> late_;       // By rank, the signal that its program is still to get.
   std::set<pid_t> helpers_;
   bool childless_ = false;
 };

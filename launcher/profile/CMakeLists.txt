@@ -1,0 +1,1 @@
+gpulaunch_library(profile DEPENDS base model process leases checks supervise program)
