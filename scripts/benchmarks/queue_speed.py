@@ -46,7 +46,8 @@ def handover_gaps(ranges: list[str], machine: list[str]) -> list[float]:
     for line in Path("times").read_text().splitlines():
         gpu, time = line.split()
         by_gpu.setdefault(gpu, []).append(float(time))
-    return [start - end for times in by_gpu.values() for end, start in zip(times[1::2], times[2::2])]
+    return [start - end for times in by_gpu.values()
+            for end, start in zip(times[1::2], times[2::2])]
 
 
 def main() -> None:
