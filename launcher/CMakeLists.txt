@@ -14,6 +14,8 @@ add_subdirectory(report)
 add_subdirectory(supervise)
 add_subdirectory(verify)
 add_subdirectory(watch)
+add_subdirectory(python)
 add_subdirectory(job)
 add_subdirectory(queue)
+add_subdirectory(torchrun)
 add_subdirectory(cli)  # Last: it uses all of the above.

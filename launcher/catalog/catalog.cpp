@@ -11,6 +11,7 @@ std::vector<CatalogSection> catalog() {
       driver_section(),
       machine_section(),
       program_section(),
+      python_section(),
       launch_section(),
       watch_section(),
       profile_section(),

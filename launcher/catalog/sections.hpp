@@ -10,6 +10,7 @@ CatalogSection program_section();
 CatalogSection profile_section();
 CatalogSection mapping_section();
 CatalogSection watch_section();
+CatalogSection python_section();
 CatalogSection failure_section();
 CatalogSection message_section();
 CatalogSection driver_section();

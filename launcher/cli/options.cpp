@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <utility>
 
 #include "launcher/model/finding.hpp"
 #include "runtime/base/error.hpp"
@@ -52,6 +53,15 @@ Option& Options::pick(std::string_view names, std::string help, std::vector<std:
 void Options::refuse(std::string_view names, std::string summary, std::string fix) {
   flag(names, "",
        [summary = std::move(summary), fix = std::move(fix)] { reject_usage(summary, fix); });
+}
+
+void Options::drop_repeated() {
+  for (Option& option : std::exchange(options_, {})) {
+    const auto is_taken = [&](const std::string& name) { return find(name) != nullptr; };
+    if (std::none_of(option.names.begin(), option.names.end(), is_taken)) {
+      options_.push_back(std::move(option));
+    }
+  }
 }
 
 const Option* Options::find(std::string_view name) const {

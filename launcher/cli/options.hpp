@@ -70,6 +70,9 @@ class Options {
   /// An option that other tools have, and that is refused with advice.
   void refuse(std::string_view names, std::string summary, std::string fix);
 
+  /// Removes each option that has a name of an earlier one.
+  void drop_repeated();
+
   [[nodiscard]] const std::vector<Option>& all() const { return options_; }
   [[nodiscard]] const Option* find(std::string_view name) const;
 

@@ -7,6 +7,7 @@
 #include "launcher/cli/print.hpp"
 #include "launcher/job/notices.hpp"
 #include "launcher/job/prepare.hpp"
+#include "launcher/python/interpreter.hpp"
 #include "launcher/report/json_document.hpp"
 #include "launcher/report/plan_text.hpp"
 #include "runtime/base/text.hpp"
@@ -47,7 +48,8 @@ Action define(Options& options) {
   // All of run's, so that a command line can be tried by adding one word to it.
   add_run_options(options, command->request);
   return [command](const Invocation& invocation) {
-    command->request.argv = invocation.operands;
+    command->request.argv =
+        with_interpreter(invocation.operands, current_environment(), command->request.python);
     return show_plan(*command, invocation.site_defaults);
   };
 }

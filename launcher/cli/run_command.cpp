@@ -4,6 +4,7 @@
 #include "launcher/cli/job_options.hpp"
 #include "launcher/cli/watch_options.hpp"
 #include "launcher/job/run.hpp"
+#include "launcher/python/interpreter.hpp"
 
 namespace gpulaunch {
 namespace {
@@ -15,7 +16,7 @@ Action define(Options& options) {
     if (invocation.operands.empty()) {
       reject_usage("no program was given", "name it after the options: gpulaunch -n 4 ./app");
     }
-    request->argv = invocation.operands;
+    request->argv = with_interpreter(invocation.operands, current_environment(), request->python);
     settle_watch_options(request->watch, request->argv);
     return run_job(*request);
   };

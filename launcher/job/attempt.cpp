@@ -7,6 +7,8 @@
 #include "launcher/job/executable.hpp"
 #include "launcher/logs/scanner.hpp"
 #include "launcher/process/spawn.hpp"
+#include "launcher/python/error_files.hpp"
+#include "launcher/python/frameworks.hpp"
 #include "launcher/store/store_server.hpp"
 #include "launcher/supervise/job.hpp"
 
@@ -34,10 +36,11 @@ JobSpec job_spec(const JobRequest& request, const Preparation& job, const std::s
     spec.ranks.push_back({.rank = rank.rank,
                           .argv = request.argv,
                           .path = path,
-                          .env = rank.env,
+                          .env = overlay(rank.env, jax_variables(job.program, job.plan, rank.env)),
                           .cpus = rank.cpus,
                           .out = route,
                           .err = route});
+    if (request.adjust_launch) request.adjust_launch(spec.ranks.back());
   }
   return spec;
 }
@@ -53,6 +56,8 @@ Attempt run_attempt(const JobRequest& request, const Preparation& job, const std
   spec.timeout = time_left;
   spec.env["GPULAUNCH_STORE"] = store.address();
   spec.on_exit = [&](int rank, int /*status*/) { store.rank_exited(rank); };
+  ErrorFiles error_files(job.env);
+  for (RankLaunch& launch : spec.ranks) error_files.assign(launch.rank, launch.env);
 
   WatchRequest watching = request.watch;
   if (request.profile.gpu_metrics) watching.tensor_activity = false;
@@ -68,6 +73,7 @@ Attempt run_attempt(const JobRequest& request, const Preparation& job, const std
   } catch (const ExecFailure& failure) {
     throw exec_refusal(request.argv.front(), failure.code);
   }
+  error_files.add_to(attempt.outcome);
   Circumstances circumstances{.incidents = attempt.watch.incidents};
   if (attempt.outcome.ending == Ending::rank_failed)
     circumstances.memory = memory_kills.since_start();

@@ -35,6 +35,8 @@ struct JobRequest {
   OutputRequest output;
   WatchRequest watch;
   ProfileRequest profile;
+  /// The last word on how a rank is started, in each attempt.
+  std::function<void(RankLaunch&)> adjust_launch;
   std::optional<Duration> grace;
   std::optional<Duration> timeout;  // For all attempts together.
 };

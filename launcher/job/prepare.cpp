@@ -10,6 +10,7 @@
 #include "launcher/plan/rank_environment.hpp"
 #include "launcher/probe/simulation.hpp"
 #include "launcher/program/inspect.hpp"
+#include "launcher/python/frameworks.hpp"
 #include "launcher/supervise/guard.hpp"
 #include "runtime/base/text.hpp"
 
@@ -112,6 +113,7 @@ void adopt(const JobRequest& request, Plan plan, Preparation& job) {
   job.plan = std::move(plan);
   add_rank_environments(job.plan, request.identity, job.env);
   append(job.findings, job.plan.findings);
+  append(job.findings, apply_skips(check_frameworks(job.program, job.plan), request.skipped_ids));
 }
 
 }  // namespace
@@ -127,14 +129,17 @@ Preparation observe(const JobRequest& request, ProbeDepth depth) {
   job.program = inspect_program(request.argv, job.env, request.python);
   job.machine = probe(request, job.env, depth);
   job.plan.simulated = job.machine.simulated;
-  if (!request.plan.no_gpu)
+  if (!is_cpu_job(job.machine, request.plan, job.env)) {
     job.findings = apply_skips(check_driver(job.machine, job.env), request.skipped_ids);
+  }
   return job;
 }
 
 PlanRequest plan_request(const JobRequest& request, const ProgramFacts& program) {
   PlanRequest placement = request.plan;
-  placement.needs_all_visible = program.torch_import.value_or("");
+  if (placement.needs_all_visible.empty()) {
+    placement.needs_all_visible = program.torch_import.value_or("");
+  }
   placement.nccl_version = nccl_version_code(program.nccl);
   return placement;
 }

@@ -30,6 +30,8 @@ struct PlanRequest {
   Binding bind = Binding::numa;
   bool oversubscribe = false;
   bool allow_busy = false;
+  /// Makes it a CPU job where there is no GPU, with so many ranks unless `ranks` says otherwise.
+  std::optional<int> ranks_without_gpus;
 
   // What is known of the program.
   std::string needs_all_visible;    // Why `auto` means `all`: "train.py imports torch".
@@ -48,7 +50,6 @@ struct JobIdentity {
   std::string role = "default";
   int restart_count = 0;
   int max_restarts = 0;
-  std::string error_folder;  // Where PyTorch's @record may write. Empty for nowhere.
 };
 
 }  // namespace gpulaunch

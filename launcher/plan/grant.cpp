@@ -57,7 +57,7 @@ Finding other_order(const std::string& mask, const std::vector<Device>& meant_by
       .fix = "export CUDA_DEVICE_ORDER=PCI_BUS_ID, if nvidia-smi's numbers were meant"};
   for (size_t i = 0; i < std::min(meant_by_cuda.size(), by_address.size()); ++i) {
     finding.evidence.push_back(fmt::format(
-        "CUDA's {0} is nvidia-smi's {1} ({2}), which is used; nvidia-smi's {0} is a {3}",
+        "CUDA's {0} is nvidia-smi's {1} ({2}), which is used; nvidia-smi's {0} is the {3}",
         static_cast<unsigned>(by_address[i].index), static_cast<unsigned>(meant_by_cuda[i].index),
         meant_by_cuda[i].name, by_address[i].name));
   }
@@ -76,12 +76,13 @@ void apply_mask(Grant& grant, const Machine& machine, const Environment& env) {
       grant.findings.push_back(unsettled(mask, *machine.cuda_view->fault));
       return;
     }
-    if (reading.numbered && !std::is_permutation(parsed.begin(), parsed.end(),
-                                                 grant.devices.begin(), grant.devices.end())) {
-      if (!parsed.empty()) grant.findings.push_back(other_order(mask, grant.devices, parsed));
-    }
   }
   grant.slip = diagnose_mask(mask, reading, grant.devices, machine, env);
+  const bool same =
+      std::is_permutation(parsed.begin(), parsed.end(), grant.devices.begin(), grant.devices.end());
+  if (!grant.slip && reading.numbered && !same) {
+    grant.findings.push_back(other_order(mask, grant.devices, parsed));
+  }
 }
 
 std::optional<std::string> why_unusable(const Gpu& card) {

@@ -190,10 +190,24 @@ void reject_contradictions(const PlanRequest& request) {
                "leave one of them out");
 }
 
+bool is_cpu_job(const Machine& machine, const PlanRequest& request, const Environment& env) {
+  if (request.no_gpu) return true;
+  if (!request.ranks_without_gpus || request.gpu_ids) return false;
+  if (const auto mask = lookup(env, mask_variable); mask && grants_nothing(*mask)) return true;
+  const auto& fault = machine.nvml_fault;
+  if (!fault) return machine.gpus.empty();
+  constexpr int driver_not_loaded = 9;
+  if (fault->code != driver_not_loaded)
+    return fault->call.starts_with("dlopen") && !fault->timed_out;
+  const int* cards = known(machine.host.nvidia_pci_devices);
+  return cards == nullptr || *cards == 0;
+}
+
 Plan place_ranks(const Machine& machine, const PlanRequest& request,
                  const std::vector<Lease>& leases, const Environment& env) {
-  if (request.no_gpu) {
-    Plan plan = blank_plan(machine, request, static_cast<size_t>(request.ranks.value_or(1)));
+  if (is_cpu_job(machine, request, env)) {
+    const int ranks = request.ranks.value_or(request.ranks_without_gpus.value_or(1));
+    Plan plan = blank_plan(machine, request, static_cast<size_t>(ranks));
     arrange_cpus(plan, machine, machine.allowed_cpus, request.bind, plan.ranks.size());
     return plan;
   }

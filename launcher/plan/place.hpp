@@ -11,6 +11,10 @@ namespace gpulaunch {
 /// Throws a Refusal, as bad usage, if the options contradict each other on any machine.
 void reject_contradictions(const PlanRequest& request);
 
+/// Whether the job needs no driver: it says so, or it can do without GPUs and has been given none.
+/// A driver that is there but broken is no reason to train on CPUs.
+bool is_cpu_job(const Machine& machine, const PlanRequest& request, const Environment& env);
+
 /// Gives each rank of one node its GPUs and CPUs, numbering the ranks from 0. `env` is the
 /// inherited environment. A refusal is a plan with an error among its findings.
 Plan place_ranks(const Machine& machine, const PlanRequest& request,

@@ -35,7 +35,6 @@ Environment torchrun_variables(const Plan& plan, const RankPlan& rank, const Job
       {"TORCHELASTIC_USE_AGENT_STORE", "False"},
   };
   if (job.master_port != 0) env["MASTER_PORT"] = to_string(job.master_port);
-  if (!job.error_folder.empty()) env["TORCHELASTIC_ERROR_FILE"] = error_file(job, rank.rank);
   return env;
 }
 
@@ -81,10 +80,6 @@ Environment mask_environment(const std::vector<Device>& visible, MaskFormat form
   Environment env{{std::string(mask_variable), join(entries, ",")}};
   if (format == MaskFormat::index && !visible.empty()) env["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID";
   return env;
-}
-
-std::string error_file(const JobIdentity& job, int rank) {
-  return fmt::format("{}/attempt{}.rank{}.error.json", job.error_folder, job.restart_count, rank);
 }
 
 void add_rank_environments(Plan& plan, const JobIdentity& job, const Environment& inherited) {

@@ -14,7 +14,4 @@ void add_rank_environments(Plan& plan, const JobIdentity& job, const Environment
 /// CUDA_VISIBLE_DEVICES for these GPUs, and CUDA_DEVICE_ORDER if it is spelt in numbers.
 Environment mask_environment(const std::vector<Device>& visible, MaskFormat format);
 
-/// Where PyTorch's @record leaves a rank's exception, for a job with an error folder.
-std::string error_file(const JobIdentity& job, int rank);
-
 }  // namespace gpulaunch

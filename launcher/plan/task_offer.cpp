@@ -4,6 +4,7 @@
 #include "launcher/plan/arrange.hpp"
 #include "launcher/plan/bind_cpus.hpp"
 #include "launcher/plan/busy.hpp"
+#include "launcher/plan/place.hpp"
 #include "launcher/plan/tasks.hpp"
 #include "runtime/json/codec.hpp"
 
@@ -30,7 +31,7 @@ TaskOffer make_offer(int rank, const Machine& machine, const PlanRequest& reques
   std::set<int> nodes;
   for (const Core& core : cores_within(machine.cores, offer.cpus)) nodes.insert(core.numa_node);
   offer.numa_nodes.assign(nodes.begin(), nodes.end());
-  if (request.no_gpu) return offer;
+  if (is_cpu_job(machine, request, env)) return offer;
 
   for (const Gpu& gpu : machine.gpus) offer.reachable.push_back(gpu.pci);
   try {

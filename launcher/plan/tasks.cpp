@@ -192,7 +192,8 @@ Plan place_tasks(const std::vector<TaskOffer>& offers, const Machine& machine,
     plan.ranks[task].rank = offers[task].rank;
     for (const OfferedGpu& gpu : offers[task].gpus) in_reach[task].push_back(gpu.device);
   }
-  if (!request.no_gpu) {
+  if (std::any_of(in_reach.begin(), in_reach.end(),
+                  [](const auto& gpus) { return !gpus.empty(); })) {
     try {
       assign_gpus(plan, offers, request, env);
     } catch (const Refusal& refusal) {

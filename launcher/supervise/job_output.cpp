@@ -53,7 +53,9 @@ JobOutput::Stdio JobOutput::connect(const RankLaunch& rank) {
   Stdio stdio{.fds = {rank.rank == 0 && !spec_.internal ? STDIN_FILENO : null_device, STDOUT_FILENO,
                       STDERR_FILENO}};
   const bool untouched = !several_ && !spec_.internal && !spec_.tag.value_or(false);
-  const auto only_shown = [](const StreamRoute& to) { return to.shown && to.log_path.empty(); };
+  const auto only_shown = [](const StreamRoute& to) {
+    return to.shown && to.log_path.empty() && to.tag.empty();
+  };
   // A lone rank's stderr passes through us, so that a failure can be explained, unless that would
   // cost it the terminal. Where both streams end in one place, one channel keeps their order.
   const bool inherits_err = untouched && only_shown(rank.err) && err().is_terminal();
@@ -105,7 +107,7 @@ RankStream& JobOutput::open_stream(const RankLaunch& rank, bool is_stdout, Stdio
       .tail_bytes = is_stdout && separate_err_ ? size_t{8} << 10 : size_t{32} << 10};
   if (!route.log_path.empty() && !to.log) to.on_log_error(errno);
   if (shown) {
-    std::string tag = tag_for(outlet, rank.rank, is_stdout);
+    std::string tag = route.tag.empty() ? tag_for(outlet, rank.rank, is_stdout) : route.tag;
     const bool raw = !several_ && tag.empty();
     to.outlet = &outlet;
     to.source = outlet.add_source(std::move(tag), raw);

@@ -15,6 +15,7 @@ namespace gpulaunch {
 struct StreamRoute {
   bool shown = true;     // On gpulaunch's own stdout or stderr.
   std::string log_path;  // Also in this file, if it is given.
+  std::string tag;       // Starts every line that is shown, whatever JobSpec::tag says.
 };
 
 struct RankLaunch {

@@ -1,0 +1,1 @@
+gpulaunch_library(torchrun DEPENDS base model supervise python job)
