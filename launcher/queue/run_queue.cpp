@@ -91,7 +91,7 @@ class Queue {
     }
   }
 
-  void act(JobState::Action action) const {
+  void act(JobState::Action action) {
     if (state_.is_killing()) {
       tree_.signal_all(SIGKILL);
     } else if (action.signal != 0) {
