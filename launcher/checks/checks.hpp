@@ -36,6 +36,7 @@ struct CheckInput {
 
 /// Unavailable, with the reason, where nothing could be checked.
 using CheckAnswer = Reading<Findings>;
+inline constexpr const char* no_gpus_chosen = "no GPUs were chosen";
 
 struct Check {
   std::string_view name;

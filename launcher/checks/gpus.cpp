@@ -10,7 +10,7 @@ namespace gpulaunch {
 
 CheckAnswer check_gpu_count(const CheckInput& input) {
   const Machine& machine = input.machine;
-  if (machine.gpus.empty()) return Unavailable{"no GPUs were chosen"};
+  if (machine.gpus.empty()) return Unavailable{no_gpus_chosen};
   std::vector<int> lost;
   std::vector<std::string> evidence;
   for (const Gpu& gpu : machine.gpus) {
@@ -53,7 +53,7 @@ CheckAnswer check_gpu_count(const CheckInput& input) {
 }
 
 CheckAnswer check_occupants(const CheckInput& input) {
-  if (input.plan.ranks.empty()) return Unavailable{"no GPUs were chosen"};
+  if (input.plan.ranks.empty()) return Unavailable{no_gpus_chosen};
   // The planner refuses busy GPUs, so these are the ones that --allow-busy let through.
   Finding finding{.id = "gpu-occupied",
                   .severity = Severity::note,

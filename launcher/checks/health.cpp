@@ -143,7 +143,7 @@ CheckAnswer check_health(const CheckInput& input) {
          .skippable = true}};
   }
   const std::vector<const Gpu*> cards = cards_in_question(input);
-  if (cards.empty()) return Unavailable{"no GPUs were chosen"};
+  if (cards.empty()) return Unavailable{no_gpus_chosen};
   Findings findings;
   std::vector<const Gpu*> with_bad_memory;
   for (const Rule& rule : rules) {

@@ -33,7 +33,7 @@ bool lacks_p2p(const Host& host, const std::vector<const Gpu*>& cards) {
 CheckAnswer check_shared_memory(const CheckInput& input) {
   const Host& host = input.machine.host;
   const std::vector<const Gpu*> cards = cards_in_question(input);
-  if (cards.empty()) return Unavailable{"no GPUs were chosen"};
+  if (cards.empty()) return Unavailable{no_gpus_chosen};
   if (cards.size() < 2 || is_switched_on(host, "NCCL_SHM_DISABLE") || !lacks_p2p(host, cards)) {
     return Findings{};
   }

@@ -8,18 +8,15 @@ namespace gpulaunch {
 Command run_command();
 Command plan_command();
 Command gpus_command();
+Command check_command();
 Command queue_command();
 Command torchrun_command();
 Command explain_command();
 
 std::span<const Command> all_commands() {
   static const std::array commands{
-      run_command(),
-      plan_command(),
-      gpus_command(),
-      queue_command(),
-      torchrun_command(),
-      explain_command(),
+      run_command(),   plan_command(),     gpus_command(),    check_command(),
+      queue_command(), torchrun_command(), explain_command(),
   };
   return commands;
 }

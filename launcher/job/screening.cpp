@@ -16,12 +16,15 @@ constexpr Duration second_look_deadline = std::chrono::seconds(10);
 }  // namespace
 
 CheckInput check_input(const JobRequest& request, const Preparation& job, CheckPurpose purpose) {
-  CheckInput input{.machine = job.machine,
-                   .plan = job.plan,
-                   .env = job.env,
-                   .purpose = purpose,
-                   .nodes = request.identity.nodes,
-                   .peer = request.identity.master_addr};
+  CheckInput input{
+      .machine = job.machine,
+      .plan = job.plan,
+      .env = job.env,
+      .purpose = purpose,
+      .nodes = request.identity.nodes,
+      .peer = request.identity.master_addr,
+      .program = job.program.argv.empty() && !job.program.python ? nullptr : &job.program,
+      .visibility_chosen = request.plan.visible != Visibility::automatic};
   // At the top of a batch script, the job to come is the whole allocation.
   for (const char* name : {"SLURM_JOB_NUM_NODES", "SLURM_NNODES"}) {
     const auto allocated = parse_integer<int>(lookup(job.env, name).value_or(""));
@@ -34,9 +37,10 @@ CheckInput check_input(const JobRequest& request, const Preparation& job, CheckP
 }
 
 void screen_machine(const JobRequest& request, Preparation& job) {
-  if (request.plan.no_gpu) return;
+  const CheckInput input = check_input(request, job, CheckPurpose::launch);
   const Findings found =
-      findings_of(run_machine_checks(check_input(request, job, CheckPurpose::launch)));
+      request.plan.no_gpu ? run_check("command", [&] { return check_command_line(input); }).findings
+                          : findings_of(run_machine_checks(input));
   append(job.findings, apply_skips(found, request.skipped_ids));
 }
 
@@ -57,6 +61,14 @@ Findings look_for_cause(const JobRequest& request, const Preparation& job, Probe
            std::ranges::count(job.findings, finding.id, &Finding::id) > 0;
   });
   return now.findings;
+}
+
+Findings with_cause(const JobRequest& request, const Preparation& job, const Findings& symptoms) {
+  const bool cuda_failed = std::ranges::count(symptoms, "verify-cuda-failed", &Finding::id) > 0;
+  Findings causes =
+      look_for_cause(request, job, cuda_failed ? ProbeDepth::full : ProbeDepth::quick);
+  if (!has_error(causes)) append(causes, symptoms);
+  return causes;
 }
 
 }  // namespace gpulaunch

@@ -19,4 +19,8 @@ void screen_machine(const JobRequest& request, Preparation& job);
 /// the driver's. A job whose verification has passed needs only a quick look.
 Findings look_for_cause(const JobRequest& request, const Preparation& job, ProbeDepth depth);
 
+/// What to say of a verification that gave these findings: the driver's fault if it has one, since
+/// that is their cause, and else these with whatever a second look adds.
+Findings with_cause(const JobRequest& request, const Preparation& job, const Findings& symptoms);
+
 }  // namespace gpulaunch

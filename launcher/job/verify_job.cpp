@@ -1,6 +1,7 @@
 #include "launcher/job/verify_job.hpp"
 
 #include "launcher/job/notices.hpp"
+#include "launcher/job/screening.hpp"
 #include "runtime/base/text.hpp"
 
 namespace gpulaunch {
@@ -22,7 +23,8 @@ Verification verify_job(const JobRequest& request, const Preparation& job) {
     if (!verification.nccl_path.empty())
       tell("  NCCL: " + printable(verification.nccl_path) + "\n");
   }
-  if (has_error(verification.findings)) throw Refusal(verification.findings);
+  if (has_error(verification.findings))
+    throw Refusal(with_cause(request, job, verification.findings));
   const std::string line = verification_line(verification);
   if (!line.empty() && !request.output.quiet) tell("gpulaunch: " + line + "\n");
   tell(verification.findings, request.output.quiet);

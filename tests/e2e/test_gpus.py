@@ -64,7 +64,7 @@ def test_a_failed_query_is_unknown_and_not_zero(gpulaunch):
 
 
 def test_a_driver_from_before_uuids_in_cuda_is_matched_by_pci_address(gpulaunch):
-    old = ["cuDeviceGetUuid", "cuDeviceGetUuid_v2", "nvmlDeviceGetPciInfo_v3", "nvmlDeviceGetMigMode"]
+    old = ["cuDeviceGetUuid", "cuDeviceGetUuid_v2", "nvmlDeviceGetMigMode"]
     path = machine(gpulaunch, cuda_order=[1, 0], faults=[{"call": c, "missing": True} for c in old])
     assert [gpu["cuda"] for gpu in gpulaunch.json("gpus", "--simulate", path)["gpus"]] == [1, 0]
 

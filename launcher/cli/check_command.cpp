@@ -1,0 +1,116 @@
+#include <fmt/core.h>
+
+#include <cmath>
+#include <cstdlib>
+#include <memory>
+
+#include "launcher/cli/command.hpp"
+#include "launcher/cli/job_options.hpp"
+#include "launcher/cli/print.hpp"
+#include "launcher/job/notices.hpp"
+#include "launcher/job/preflight_report.hpp"
+#include "launcher/report/finding_text.hpp"
+#include "launcher/supervise/guard.hpp"
+#include "runtime/base/text.hpp"
+
+namespace gpulaunch {
+namespace {
+
+struct CheckOptions {
+  PreflightRequest request;
+  bool json = false;
+  bool list = false;
+  bool verbose = false;
+};
+
+double read_bandwidth(const std::string& typed) {
+  char* end = nullptr;
+  const double value = std::strtod(typed.c_str(), &end);
+  const std::string_view unit = trim(end);
+  if (!std::isfinite(value) || value <= 0 || !(unit.empty() || unit == "GB/s")) {
+    throw Failure("a number of GB/s above 0, such as 200");
+  }
+  return value;
+}
+
+void reject_contradictions(const PreflightRequest& request) {
+  const JobRequest& job = request.job;
+  if (request.node &&
+      (!job.argv.empty() || job.plan.ranks || job.plan.gpu_ids || job.plan.no_gpu)) {
+    reject_usage("--node judges the node, so it takes no program, -n, --gpu-ids or --no-gpu",
+                 "leave out --node to check a job; for a count of GPUs, --expect-gpus N");
+  }
+  if (job.verify.min_bus_gbps && (job.plan.no_gpu || job.verify.level != VerifyLevel::all_reduce)) {
+    reject_usage("--min-busbw needs the all-reduce, which --no-gpu and --verify leave out",
+                 "leave out one of them");
+  }
+  if (request.expected_gpus && job.plan.no_gpu) {
+    reject_usage("--expect-gpus contradicts --no-gpu", "leave out one of them");
+  }
+}
+
+int check(const CheckOptions& options) {
+  const PreflightRequest& request = options.request;
+  const Preflight preflight = run_preflight(request);
+  const int status =
+      verdict_of(preflight, request.strict) == "fail" ? exit_status::check_failed : 0;
+  clear_waiting();
+  if (options.json) return print(preflight_document(preflight, request.strict).pretty(), status);
+  const auto text = [&](int fd) {
+    return format_preflight(preflight, request.strict, options.verbose, wants_colour(fd));
+  };
+  if (!request.node) return print(text(STDOUT_FILENO), status);
+  if (options.verbose) tell(text(STDERR_FILENO));
+  return print(node_reason(preflight, request.strict), status);
+}
+
+Action define(Options& options) {
+  auto chosen = std::make_shared<CheckOptions>();
+  PreflightRequest& request = chosen->request;
+  options.group("Checking");
+  options.flag("--strict", "Fail on warnings too.", request.strict);
+  options.value(
+      "--min-busbw", "GB/s", "Fail if the all-reduce's bus bandwidth is lower.",
+      [&](const std::string& typed) { request.job.verify.min_bus_gbps = read_bandwidth(typed); });
+  options.integer("--expect-gpus", "Fail unless exactly so many GPUs answer.",
+                  request.expected_gpus, 1);
+  options.value("--timeout", "DURATION",
+                "For all the checks together. One that runs out of time is a result.",
+                [&](const std::string& typed) {
+                  request.job.timeout = Options::read_duration(typed);
+                  if (*request.job.timeout == Duration::zero()) throw Failure("longer than 0");
+                });
+  options.flag("--node", "For a prolog or health check: only the node's own faults, in one line.",
+               request.node);
+  options.choice("--profile", "Also check that this profiler may read GPU metrics.",
+                 request.profiling, {"none", "nsys"});
+  options.flag("--list", "List the checks and their findings, and make none.", chosen->list);
+  options.flag("--json", "Print the result as JSON.", chosen->json);
+  options.flag("-v,--verbose", "Also the start-up times; with --node, the whole report on stderr.",
+               chosen->verbose);
+  add_placement_options(options, request.job);
+  add_waiting_options(options, request.job);
+  add_verify_options(options, request.job.verify);
+  return [chosen](const Invocation& invocation) {
+    if (chosen->list)
+      return print(chosen->json ? check_list_document().pretty() : format_check_list());
+    chosen->request.job.argv = invocation.operands;
+    reject_contradictions(chosen->request);
+    return run_guarded([&] { return check(*chosen); });
+  };
+}
+
+}  // namespace
+
+Command check_command() {
+  return {.name = "check",
+          .usage = "[OPTIONS] [--json] [-- PROGRAM [ARGS]]",
+          .summary = "Say why a job would fail: every check, then the all-reduce.",
+          .examples =
+              "gpulaunch check -- python train.py || exit 1\n"
+              "gpulaunch check --node --expect-gpus 8 --min-busbw 400 --timeout 50s",
+          .operands = Operands::program,
+          .define = define};
+}
+
+}  // namespace gpulaunch

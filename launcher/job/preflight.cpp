@@ -1,0 +1,143 @@
+#include "launcher/job/preflight.hpp"
+
+#include <algorithm>
+
+#include "launcher/catalog/sections.hpp"
+#include "launcher/job/executable.hpp"
+#include "launcher/job/node_check.hpp"
+#include "launcher/job/screening.hpp"
+#include "launcher/job/verify_job.hpp"
+#include "runtime/base/error.hpp"
+#include "runtime/base/text.hpp"
+
+namespace gpulaunch {
+namespace {
+
+/// Whether the program's checks have found what would stop the verifier too, under another name.
+bool program_cannot_run(const std::vector<CheckResult>& results) {
+  return std::ranges::any_of(results, [](const CheckResult& result) {
+    return result.name == "program" && has_error(result.findings);
+  });
+}
+
+Findings find_executable(const JobRequest& request, const Environment& env) {
+  try {
+    resolve_executable(request.argv.front(), env);
+  } catch (const Refusal& refusal) {
+    return refusal.findings();
+  }
+  return {};
+}
+
+std::string ids_of(const CatalogSection& section) {
+  std::vector<std::string> ids;
+  for (const CatalogEntry& entry : section.entries) ids.emplace_back(entry.id);
+  return join(ids, " ");
+}
+
+class Examination {
+ public:
+  explicit Examination(PreflightRequest request) : request_(std::move(request)) {}
+
+  Preflight run() {
+    Obstacle obstacle = examine_driver();
+    if (!obstacle && request_.node && !choose_idle_cards(request_.job.plan, job_)) {
+      obstacle = "no whole GPU is idle";
+    }
+    Leases leases(job_.env);
+    if (!obstacle) acquire(request_.job, leases, job_);
+    if (!request_.node) result_.results.push_back({"mapping", obstacle, job_.findings});
+    if (!obstacle && has_error(job_.findings)) obstacle = no_gpus_chosen;
+
+    examine_machine();
+    if (!obstacle && program_cannot_run(result_.results)) obstacle = "the program cannot run";
+    if (!request_.job.plan.no_gpu) {
+      record(run_check("all-reduce", [&] { return obstacle ? Unavailable{*obstacle} : verify(); }));
+    }
+    result_.plan = job_.plan;
+    return result_;
+  }
+
+ private:
+  using Obstacle = std::optional<std::string>;  // Why the GPUs cannot be tried.
+
+  void record(CheckResult result) {
+    result.findings = apply_skips(result.findings, request_.job.skipped_ids);
+    result_.results.push_back(std::move(result));
+  }
+
+  Obstacle examine_driver() {
+    JobRequest asked = request_.job;
+    if (asked.timeout) {
+      asked.verify.timeout =
+          std::min(*asked.timeout, asked.verify.timeout.value_or(*asked.timeout));
+    }
+    job_ = observe(asked, asked.plan.no_gpu ? ProbeDepth::cpus : ProbeDepth::full);
+    if (asked.plan.no_gpu) return std::nullopt;
+    Findings findings = std::exchange(job_.findings, {});
+    const bool failed = has_error(findings);
+    if (request_.node) excuse_callers_libraries(findings, job_.machine);
+    result_.results.push_back({.name = "driver", .findings = findings});
+    return failed ? Obstacle(no_gpus_chosen) : std::nullopt;
+  }
+
+  void examine_machine() {
+    const JobRequest& asked = request_.job;
+    CheckInput input =
+        check_input(asked, job_, request_.node ? CheckPurpose::node : CheckPurpose::preflight);
+    input.expected_gpus = request_.expected_gpus;
+    input.profiling = input.profiling || request_.profiling;
+    const Findings absent = asked.argv.empty() ? Findings{} : find_executable(asked, job_.env);
+    for (CheckResult& result : run_machine_checks(input)) {
+      const bool of_program = result.name == "command" || result.name == "program";
+      if (of_program ? asked.argv.empty() && !asked.python : asked.plan.no_gpu) continue;
+      if (result.name == "program" && !absent.empty()) result = {result.name, std::nullopt, absent};
+      record(std::move(result));
+    }
+  }
+
+  CheckAnswer verify() {
+    const JobRequest& asked = request_.job;
+    if (asked.verify.level == VerifyLevel::none) return Unavailable{"--verify none"};
+    VerifyRequest how = verify_request(asked, job_.program);
+    how.preflight = true;
+    if (request_.node) how.nccl.sure = false;  // A node need not have an NCCL of its own.
+    if (asked.timeout) {
+      how.total_timeout = *asked.timeout - (Clock::now() - start_);
+      if (how.total_timeout->count() <= 0) throw Failure("--timeout had passed before its turn");
+    }
+    const Verification& proof =
+        result_.verification.emplace(verify_plan(job_.machine, job_.plan, how, job_.env));
+    if (proof.findings.empty() && proof.proved != VerifyLevel::all_reduce) {
+      return Unavailable{proof.not_verified.empty() ? "--verify ids" : proof.not_verified};
+    }
+    return proof.findings;
+  }
+
+  PreflightRequest request_;
+  TimePoint start_ = Clock::now();
+  Preparation job_;
+  Preflight result_;
+};
+
+}  // namespace
+
+Preflight run_preflight(PreflightRequest request) { return Examination(std::move(request)).run(); }
+
+std::vector<Check> preflight_checks() {
+  static const std::string mapping_ids = ids_of(mapping_section());
+  static const std::string verification_ids = ids_of(verification_section());
+  std::vector<Check> checks{
+      {"driver", "NVML and CUDA start, from the right libraries",
+       "driver-missing driver-not-loaded driver-mismatch driver-stub driver-compat driver-hung "
+       "driver-failed gpu-access-denied uvm-missing fabric-manager-down no-gpus",
+       nullptr, true},
+      {"mapping", "the mask, and enough free GPUs for the ranks", mapping_ids},
+  };
+  checks.insert(checks.end(), machine_checks().begin(), machine_checks().end());
+  checks.push_back({"all-reduce", "start-up time, distinct GPUs, right sums and bandwidth",
+                    verification_ids, nullptr, true});
+  return checks;
+}
+
+}  // namespace gpulaunch
