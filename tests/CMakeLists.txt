@@ -16,3 +16,6 @@ foreach(folder IN LISTS folders)
   target_link_libraries(${folder}_test PRIVATE ${libraries} GTest::gmock_main)
   add_test(NAME unit.${folder} COMMAND ${folder}_test WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
 endforeach()
+
+include(VendorHeaders)
+gpulaunch_hold_to_vendor_headers(driver_test)

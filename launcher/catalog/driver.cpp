@@ -67,6 +67,10 @@ CatalogSection driver_section() {
       {"machine-file-invalid", "The machine file cannot be used",
        "It is not JSON, has a value of the wrong kind, is too large or is of a newer format. The "
        "message names the place. `gpulaunch snapshot` writes valid files."},
+      {"startup-not-timed", "The snapshot lacks start-up times",
+       "`snapshot` times each step of starting CUDA and NCCL on the GPUs that are idle. None was "
+       "idle, or a step failed; the message lists the findings, which `gpulaunch check` explains. "
+       "The rest of the snapshot is complete."},
       {"leases-unavailable", "GPUs cannot be leased here",
        "A lease is an abstract unix socket, and this sandbox or its limit on open files allows "
        "none. "

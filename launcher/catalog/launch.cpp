@@ -10,6 +10,11 @@ CatalogSection launch_section() {
        "An option is unknown, lacks its value or contradicts another. Nothing was started, and "
        "the exit status is 2. Options of gpulaunch go before the program: everything from the "
        "program on belongs to the program."},
+      {"report-unwritable", "The report cannot be written",
+       "--report names a file in a folder that cannot be made or written to. That is checked "
+       "before "
+       "anything starts. If it fails only later, as on a full disk, it is a warning, and the exit "
+       "status stays the job's."},
       {"launcher-failed", "gpulaunch itself could not go on",
        "A system call that gpulaunch needs has failed, or one of its own processes was killed. "
        "The message names what was being attempted. Limits on processes (ulimit -u) and on open "

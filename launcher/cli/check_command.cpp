@@ -9,6 +9,7 @@
 #include "launcher/cli/print.hpp"
 #include "launcher/job/notices.hpp"
 #include "launcher/job/preflight_report.hpp"
+#include "launcher/job/recording.hpp"
 #include "launcher/report/finding_text.hpp"
 #include "launcher/supervise/guard.hpp"
 #include "runtime/base/text.hpp"
@@ -49,9 +50,12 @@ void reject_contradictions(const PreflightRequest& request) {
   }
 }
 
-int check(const CheckOptions& options) {
+int check(const CheckOptions& options, JobRecord& record) {
   const PreflightRequest& request = options.request;
   const Preflight preflight = run_preflight(request);
+  if (preflight.verification) add_verification(record, *preflight.verification);
+  record.findings.clear();  // The results hold the verification's too, as --node has sifted them.
+  add_mapping(record, preflight.machine, preflight.plan, findings_of(preflight.results));
   const int status =
       verdict_of(preflight, request.strict) == "fail" ? exit_status::check_failed : 0;
   clear_waiting();
@@ -88,6 +92,7 @@ Action define(Options& options) {
   options.flag("--json", "Print the result as JSON.", chosen->json);
   options.flag("-v,--verbose", "Also the start-up times; with --node, the whole report on stderr.",
                chosen->verbose);
+  add_report_option(options, request.job);
   add_placement_options(options, request.job);
   add_waiting_options(options, request.job);
   add_verify_options(options, request.job.verify);
@@ -96,7 +101,10 @@ Action define(Options& options) {
       return print(chosen->json ? check_list_document().pretty() : format_check_list());
     chosen->request.job.argv = invocation.operands;
     reject_contradictions(chosen->request);
-    return run_guarded([&] { return check(*chosen); });
+    return run_guarded([&] {
+      Recorder recorder = recorder_for(chosen->request.job, "check");
+      return recorder.around([&] { return check(*chosen, recorder.record); });
+    });
   };
 }
 

@@ -12,11 +12,13 @@ Command check_command();
 Command queue_command();
 Command torchrun_command();
 Command explain_command();
+Command snapshot_command();
+Command diff_command();
 
 std::span<const Command> all_commands() {
   static const std::array commands{
-      run_command(),   plan_command(),     gpus_command(),    check_command(),
-      queue_command(), torchrun_command(), explain_command(),
+      run_command(),      plan_command(),    gpus_command(),     check_command(), queue_command(),
+      torchrun_command(), explain_command(), snapshot_command(), diff_command(),
   };
   return commands;
 }

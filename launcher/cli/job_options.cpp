@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "launcher/catalog/catalog.hpp"
+#include "launcher/record/recorder.hpp"
 #include "runtime/base/error.hpp"
 #include "runtime/base/text.hpp"
 
@@ -141,6 +142,14 @@ void add_output_options(Options& options, OutputRequest& request) {
   options.flag("-v,--verbose", "Also each rank's variables and start-up times.", request.verbose);
 }
 
+void add_report_option(Options& options, JobRequest& request) {
+  options.value("--report", "FILE", "Write the record as .json, or as an .html page to send on.",
+                [&](const std::string& typed) {
+                  check_report_name(typed);
+                  request.report = typed;
+                });
+}
+
 void add_supervision_options(Options& options, JobRequest& request) {
   options.group("Supervision");
   options
@@ -159,6 +168,7 @@ void add_run_options(Options& options, JobRequest& request) {
   add_waiting_options(options, request);
   add_verify_options(options, request.verify);
   add_output_options(options, request.output);
+  add_report_option(options, request);
   add_supervision_options(options, request);
   add_watch_options(options, request.watch);
   add_profile_options(options, request.profile);

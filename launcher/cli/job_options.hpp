@@ -15,6 +15,7 @@ void add_waiting_options(Options& options, JobRequest& request);
 void add_verify_options(Options& options, VerifyRequest& request);
 void add_output_options(Options& options, OutputRequest& request);
 void add_profile_options(Options& options, ProfileRequest& request);
+void add_report_option(Options& options, JobRequest& request);
 void add_supervision_options(Options& options, JobRequest& request);
 /// Every group that `run` has.
 void add_run_options(Options& options, JobRequest& request);

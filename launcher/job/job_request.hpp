@@ -33,6 +33,7 @@ struct JobRequest {
   VerifyRequest verify;
   JobIdentity identity;  // A master_port of 0 means a free one.
   OutputRequest output;
+  std::optional<std::string> report;  // The file for the job's record.
   WatchRequest watch;
   ProfileRequest profile;
   /// The last word on how a rank is started, in each attempt.

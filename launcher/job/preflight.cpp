@@ -54,6 +54,7 @@ class Examination {
     if (!request_.job.plan.no_gpu) {
       record(run_check("all-reduce", [&] { return obstacle ? Unavailable{*obstacle} : verify(); }));
     }
+    result_.machine = job_.machine;
     result_.plan = job_.plan;
     return result_;
   }

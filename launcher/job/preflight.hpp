@@ -17,6 +17,7 @@ struct PreflightRequest {
 };
 
 struct Preflight {
+  Machine machine;
   Plan plan;
   std::vector<CheckResult> results;  // With --skip-check applied.
   std::optional<Verification> verification;

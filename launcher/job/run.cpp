@@ -6,6 +6,7 @@
 #include "launcher/job/executable.hpp"
 #include "launcher/job/free_port.hpp"
 #include "launcher/job/notices.hpp"
+#include "launcher/job/recording.hpp"
 #include "launcher/job/screening.hpp"
 #include "launcher/job/verify_job.hpp"
 #include "launcher/plan/rank_environment.hpp"
@@ -58,7 +59,17 @@ bool may_restart(const Outcome& outcome) {
          (outcome.ending == Ending::rank_failed || outcome.ending == Ending::stopped);
 }
 
-int run_attempts(const JobRequest& request, Preparation& job, const std::string& path) {
+void record_attempt(JobRecord& record, int number, const Attempt& attempt) {
+  add_findings(record, attempt.watch.told);
+  add_findings(record, attempt.watch.closing);
+  add_findings(record, attempt.diagnosis.findings);
+  add_attempt(record, {number, attempt.outcome, attempt.diagnosis.rank});
+  record.gpu_use = attempt.watch.gpus;
+}
+
+int run_attempts(const JobRequest& request, Preparation& job, const std::string& path,
+                 Recorder& recorder) {
+  JobRecord& record = recorder.record;
   const TimePoint start = Clock::now();
   const auto time_left = [&]() -> std::optional<Duration> {
     if (!request.timeout) return std::nullopt;
@@ -72,7 +83,9 @@ int run_attempts(const JobRequest& request, Preparation& job, const std::string&
     if (request.identity.master_port == 0) identity.master_port = free_port(identity.master_port);
     add_rank_environments(job.plan, identity, job.env);
     if (identity.restart_count == 0) announce(request.output, job);
-    verify_job(request, job);
+    add_mapping(record, job.machine, job.plan, job.findings);
+    verify_job(request, job, record);
+    recorder.checkpoint();
 
     Attempt attempt = run_attempt(request, job, path, identity.restart_count, time_left());
     if (attempt.outcome.ending == Ending::timed_out && request.timeout) {
@@ -82,9 +95,13 @@ int run_attempts(const JobRequest& request, Preparation& job, const std::string&
     tell(attempt.watch.closing, request.output.quiet);
     if (attempt.outcome.ending == Ending::rank_failed) {
       const bool verified = request.verify.level != VerifyLevel::none;
-      tell(look_for_cause(request, job, verified ? ProbeDepth::quick : ProbeDepth::full));
+      const Findings causes =
+          look_for_cause(request, job, verified ? ProbeDepth::quick : ProbeDepth::full);
+      tell(causes);
+      add_findings(record, causes);
     }
     tell(attempt.diagnosis.findings, request.output.quiet);
+    record_attempt(record, identity.restart_count, attempt);
     if (!may_restart(attempt.outcome) || identity.restart_count == identity.max_restarts) {
       return attempt.diagnosis.status;
     }
@@ -93,21 +110,27 @@ int run_attempts(const JobRequest& request, Preparation& job, const std::string&
   }
 }
 
+int prepare_and_run(const JobRequest& request, Recorder& recorder) {
+  const std::string path = resolve_executable(request.argv.front(), current_environment());
+  Preparation job = observe(request);
+  Leases leases(job.env);
+  acquire(request, leases, job);
+  screen_machine(request, job);
+  add_mapping(recorder.record, job.machine, job.plan, job.findings);
+  if (has_error(job.findings)) throw Refusal(job.findings);
+  prepare_output(request.output, job.plan.world_size);
+  job.profiling = prepare_profiling(request.profile, job.machine, job.plan, job.env);
+  append(job.findings, apply_skips(job.profiling.findings, request.skipped_ids));
+  return run_attempts(request, job, path, recorder);
+}
+
 }  // namespace
 
 int run_job(const JobRequest& request) {
   validate(request.profile);
-  const std::string path = resolve_executable(request.argv.front(), current_environment());
   return run_guarded([&] {
-    Preparation job = observe(request);
-    Leases leases(job.env);
-    acquire(request, leases, job);
-    screen_machine(request, job);
-    if (has_error(job.findings)) throw Refusal(job.findings);
-    prepare_output(request.output, job.plan.world_size);
-    job.profiling = prepare_profiling(request.profile, job.machine, job.plan, job.env);
-    append(job.findings, apply_skips(job.profiling.findings, request.skipped_ids));
-    return run_attempts(request, job, path);
+    Recorder recorder = recorder_for(request, "run");
+    return recorder.around([&] { return prepare_and_run(request, recorder); });
   });
 }
 

@@ -15,9 +15,10 @@ VerifyRequest verify_request(const JobRequest& request, const ProgramFacts& prog
   return verify;
 }
 
-Verification verify_job(const JobRequest& request, const Preparation& job) {
-  Verification verification =
+void verify_job(const JobRequest& request, const Preparation& job, JobRecord& record) {
+  const Verification verification =
       verify_plan(job.machine, job.plan, verify_request(request, job.program), job.env);
+  add_verification(record, verification);
   if (request.output.verbose) {
     for (const std::string& line : startup_table(verification.startup)) tell("  " + line + "\n");
     if (!verification.nccl_path.empty())
@@ -28,7 +29,6 @@ Verification verify_job(const JobRequest& request, const Preparation& job) {
   const std::string line = verification_line(verification);
   if (!line.empty() && !request.output.quiet) tell("gpulaunch: " + line + "\n");
   tell(verification.findings, request.output.quiet);
-  return verification;
 }
 
 }  // namespace gpulaunch

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "launcher/job/prepare.hpp"
+#include "launcher/model/job_record.hpp"
 
 namespace gpulaunch {
 
@@ -8,6 +9,6 @@ namespace gpulaunch {
 VerifyRequest verify_request(const JobRequest& request, const ProgramFacts& program);
 
 /// Verifies the planned ranks and says what was proved. Throws Refusal if the job must not start.
-Verification verify_job(const JobRequest& request, const Preparation& job);
+void verify_job(const JobRequest& request, const Preparation& job, JobRecord& record);
 
 }  // namespace gpulaunch

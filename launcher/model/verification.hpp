@@ -30,6 +30,13 @@ struct RankStartup {
   std::vector<StepTime> steps;
 };
 
+/// The all-reduce at one size, as nccl-tests defines its columns.
+struct CurvePoint {
+  uint64_t bytes = 0;
+  double time_us = 0;
+  double bus_gbps = 0;
+};
+
 /// The all-reduce at the largest size that was timed.
 struct Bandwidth {
   double latency_us = 0;  // Of the smallest size.
@@ -52,6 +59,7 @@ struct Verification {
   bool checked_on_gpu = false;          // By the kernels, and not by the host.
   std::vector<std::string> transports;  // "NVLink", "P2P", "shared memory", "RDMA", "sockets"
   std::optional<Bandwidth> bandwidth;
+  std::vector<CurvePoint> curve;  // Every size that was timed. Only --report shows it.
   std::vector<RankStartup> startup;
   std::string agreement;  // With several nodes, one line of what they have in common.
   std::vector<std::string> exclude_hosts;  // For sbatch --exclude.

@@ -188,6 +188,10 @@ class Conductor {
     const std::vector<verifier::Sample> samples = combine_samples(reports_, 0);
     result_.proved = VerifyLevel::all_reduce;
     result_.transports = name_transports(roster_, reports_, 0);
+    for (const verifier::Sample& sample : samples) {
+      result_.curve.push_back(
+          {sample.bytes, sample.call_s * 1e6, bus_bandwidth(sample, roster_.size())});
+    }
     Bandwidth& bandwidth = result_.bandwidth.emplace(
         Bandwidth{.latency_us = samples.at(0).call_s * 1e6,
                   .bytes = samples.back().bytes,

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <forward_list>
@@ -23,8 +24,39 @@ void replay(const std::optional<DriverFault>& recorded, std::vector<Fault>& faul
   faults.push_back(std::move(fault));
 }
 
+// A start that was slow in a snapshot is slow again, in the same step and in the same way.
+void replay(const std::vector<StartupTime>& times, std::vector<Fault>& faults) {
+  const std::map<std::string, std::string> calls{{"library load", "dlopen libcuda.so.1"},
+                                                 {"NVML", "nvmlInit"},
+                                                 {"cuInit", "cuInit"},
+                                                 {"NCCL load", "dlopen libnccl.so.2"},
+                                                 {"context", "cuDevicePrimaryCtxRetain"},
+                                                 {"first kernel", "cuModuleLoadData"},
+                                                 {"ncclCommInitRank", "ncclCommInitRank"}};
+  std::map<std::pair<std::string, std::optional<int>>, StartupTime> slowest;
+  for (const StartupTime& time : times) {
+    const auto call = calls.find(time.phase);
+    if (call == calls.end() || time.wall_s < 2) continue;
+    const bool per_gpu =
+        time.phase == "context" || time.phase == "first kernel" || time.phase == "ncclCommInitRank";
+    StartupTime& kept = slowest[{call->second, per_gpu ? time.gpu : std::nullopt}];
+    if (time.wall_s > kept.wall_s) kept = time;
+  }
+  for (const auto& [where, time] : slowest) {
+    const double user_s = std::clamp(time.user_s, 0.0, time.wall_s);
+    const double system_s = std::clamp(time.system_s, 0.0, time.wall_s - user_s);
+    for (const auto& [spent, seconds] : {std::pair{TimeSpent::user, user_s},
+                                         {TimeSpent::system, system_s},
+                                         {TimeSpent::waiting, time.wall_s - user_s - system_s}}) {
+      faults.push_back(
+          {.call = where.first, .gpu = where.second, .delay_s = seconds, .spent = spent});
+    }
+  }
+}
+
 MachineFile playable(MachineFile file) {
   const Machine& machine = file.machine;
+  replay(file.startup, file.faults);
   replay(machine.nvml_fault, file.faults);
   replay(machine.health_fault, file.faults);
   if (machine.cuda_view) {
