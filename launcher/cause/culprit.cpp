@@ -53,6 +53,8 @@ Part part_of(const Suspect& suspect, const MemoryKills& memory) {
   if (suspect.exit->status() == 0 && !told_to_stop) return Part::finished;
   if (kernel_killed(suspect, memory)) return Part::out_of_memory;
   if (suspect.own_status && suspect.signal == SIGKILL) return Part::killed;
+  const bool only_logged = sighting && sighting->signature->survivable && !sighting->raised;
+  if (only_logged && suspect.own_status && is_crash(suspect.signal)) return Part::crashed;
   if (weight >= Weight::death) return Part::erred;
   if (weight == Weight::victim) return Part::victim;
   if (!suspect.own_status) return Part::stopped;

@@ -7,6 +7,8 @@ namespace gpulaunch {
 namespace {
 
 constexpr std::string_view traceback_marker = "Traceback (most recent call last)";
+constexpr std::string_view ignored_marker = "Exception ignored ";
+constexpr std::string_view logging_marker = "--- Logging error ---";
 // Kaldi: "ERROR (nnet3-train[5.5]:Read():io.cc:12) ...". Other programs say "ERROR (" too.
 constexpr std::string_view kaldi_marker = "ERROR (";
 
@@ -18,8 +20,9 @@ struct Vocabulary {
 
 const Vocabulary& vocabulary() {
   static const Vocabulary built = [] {
-    std::vector phrases{traceback_marker,    kaldi_marker,     own_count_marker,
-                        status_count_marker, ras_count_marker, report_rank_marker};
+    std::vector phrases{traceback_marker, ignored_marker,    logging_marker,
+                        kaldi_marker,     own_count_marker,  status_count_marker,
+                        ras_count_marker, report_rank_marker};
     std::vector<const Signature*> owners(phrases.size());
     for (const Signature& signature : signatures()) {
       phrases.insert(phrases.end(), signature.phrases.begin(), signature.phrases.end());
@@ -33,13 +36,10 @@ const Vocabulary& vocabulary() {
 // Within one line the loss of a peer is the more exact statement: it comes wrapped in NCCL's
 // "system error", in C++'s what(), and in XGBoost's "Check failed".
 bool says_more(const Signature& left, const Signature& right) {
-  const auto is_wrapping = [](const Signature& signature) {
-    return signature.weight == Weight::vague || signature.weight == Weight::exception;
-  };
   if (left.weight == Weight::exception && right.weight != Weight::echo) return false;
   if (right.weight == Weight::exception && left.weight != Weight::echo) return true;
-  if (is_wrapping(left) && right.weight == Weight::victim) return false;
-  if (is_wrapping(right) && left.weight == Weight::victim) return true;
+  if (left.weight == Weight::vague && right.weight == Weight::victim) return false;
+  if (right.weight == Weight::vague && left.weight == Weight::victim) return true;
   return outranks(left, right);
 }
 
@@ -54,7 +54,11 @@ LineMatch match_line(std::string_view line) {
     if (signature == nullptr) {
       const std::string_view marker = known.phrases[hit.phrase];
       if (marker == traceback_marker) {
-        match.opens_traceback = true;
+        // A group's own traceback says nothing: those of its members follow.
+        if (!line.substr(0, hit.position).ends_with("Group "))
+          match.traceback_column = hit.position;
+      } else if (marker == ignored_marker || marker == logging_marker) {
+        match.excuses_traceback = true;
       } else if (marker != kaldi_marker) {
         match.holds_number = true;
       } else if (contains(line.substr(hit.position, 120), "():")) {

@@ -14,10 +14,11 @@ inline constexpr std::string_view report_rank_marker = "rank      : ";
 
 /// What the known phrases make of one line.
 struct LineMatch {
-  const Signature* signature = nullptr;  // The one that says most.
-  size_t position = 0;                   // Of its phrase.
-  bool opens_traceback = false;
-  bool holds_number = false;  // It has one of the markers above.
+  const Signature* signature = nullptr;    // The one that says most.
+  size_t position = 0;                     // Of its phrase.
+  std::optional<size_t> traceback_column;  // Where "Traceback" stands, if the line opens one.
+  bool excuses_traceback = false;          // Python says that it goes on despite the next one.
+  bool holds_number = false;               // It has one of the markers above.
 };
 
 LineMatch match_line(std::string_view line);

@@ -47,6 +47,11 @@ std::optional<int> take_label(std::string_view& line) {
 
 LabelledLine remove_labels(std::string_view line) {
   LabelledLine result{std::nullopt, line};
+  // PyTorch's label is unmistakable, also behind a time stamp or a host's name.
+  if (const size_t at = line.substr(0, 80).find(" [rank"); at != std::string_view::npos) {
+    std::string_view rest = line.substr(at + 1);
+    if (const auto rank = take_label(rest)) result = {rank, rest};
+  }
   for (int depth = 0; depth < 3; ++depth) {
     // The innermost label is the rank's own; an outer one may number the nodes.
     const auto rank = take_label(result.text);

@@ -13,6 +13,7 @@ constexpr size_t longest_line = 64 << 10;  // A longer one is read in pieces.
 constexpr size_t piece_overlap = 256;      // So that no phrase is cut in two.
 constexpr size_t kept_width = 600;
 constexpr size_t most_ranks = 4096;
+constexpr uint64_t lines_to_survive = 50;
 // Other ranks' lines come between those of a traceback, but one that was cut off must not keep
 // the rest of the log on the slow path.
 constexpr uint64_t longest_traceback_gap = 200;
@@ -102,23 +103,35 @@ void LogScanner::scan(std::string_view block) {
   }
 }
 
+// Takes the margin off `text`. False means that this is the exception, which ends the traceback.
+bool LogScanner::continues_traceback(Traceback& traceback, std::string_view& text) {
+  last_traceback_line_ = lines_;
+  const std::string_view inside = text.substr(std::min(traceback.margin, text.size()));
+  // What stood before "Traceback" may have been a progress bar, and no margin.
+  if (traceback.frame.empty() && !inside.starts_with("  File \"")) traceback.margin = 0;
+  if (traceback.margin > 0) text = inside;
+  if (text.starts_with("  File \"")) traceback.frame = text.substr(2, kept_width);
+  return text.empty() || text.starts_with("  ");  // Source code, which may quote any phrase.
+}
+
 void LogScanner::read_line(std::string_view line) {
-  const auto [label, text] = remove_labels(line);
+  auto [label, text] = remove_labels(line);
   if (text.empty() || text == "\r") return;
   const int speaker = only_rank_.value_or(label.value_or(unlabelled));
 
   std::optional<Traceback> ended;
   if (const auto open = tracebacks_.find(speaker); open != tracebacks_.end()) {
-    last_traceback_line_ = lines_;
-    if (text.starts_with("  File \"")) open->second.frame = text.substr(2, kept_width);
-    if (text.starts_with("  ")) return;  // Source code, which may quote any phrase.
+    if (continues_traceback(open->second, text)) return;
     ended = std::move(open->second);
     tracebacks_.erase(open);
+    if (ended->excused) return;
   }
 
   const LineMatch match = match_line(text);
-  if (match.opens_traceback && tracebacks_.size() < most_ranks) {
-    tracebacks_[speaker] = {};
+  if (match.excuses_traceback && excused_.size() < most_ranks) excused_.insert(speaker);
+  if (match.traceback_column && tracebacks_.size() < most_ranks) {
+    tracebacks_[speaker] = {.margin = *match.traceback_column,
+                            .excused = excused_.erase(speaker) > 0};
     last_traceback_line_ = lines_;
     return;
   }
@@ -137,7 +150,7 @@ void LogScanner::read_counts(int rank, std::string_view text) {
   if (!count) count = number_after(text, status_count_marker);
   if (rank == unlabelled) rank = number_after(text, "Rank ").value_or(unlabelled);
   if (!count) count = number_after(text, ras_count_marker);
-  if (RankLog* log = count ? log_of(rank) : nullptr) log->collectives = count;
+  if (count) log_of(rank).collectives = count;
 }
 
 void LogScanner::record(int rank, const Signature& signature, std::string_view text,
@@ -149,11 +162,18 @@ void LogScanner::record(int rank, const Signature& signature, std::string_view t
     rank = in_report ? *reported_rank_ : rank_mentioned(text).value_or(rank);
   }
   if (signature.weight == Weight::verdict && rank == unlabelled) rank = whole_job;
-  RankLog* log = log_of(rank);
+  RankLog& log = log_of(rank);
   const bool raised = ended != nullptr;
-  if (log == nullptr || (log->sighting && !replaces(signature, raised, *log->sighting))) return;
+  if (log.sighting && !replaces(signature, raised, *log.sighting)) {
+    // A rank that logged an error, and lost a peer much later, had survived that error.
+    const Sighting& old = *log.sighting;
+    const bool survived = rank >= 0 && signature.weight == Weight::victim &&
+                          old.signature->survivable && !old.raised &&
+                          lines_ > old.line + lines_to_survive;
+    if (!survived) return;
+  }
   if (!raised && is_only_mentioned(signature, text)) return;
-  Sighting& sighting = log->sighting ? *log->sighting : log->sighting.emplace();
+  Sighting& sighting = log.sighting ? *log.sighting : log.sighting.emplace();
   sighting.signature = &signature;
   sighting.text = trim(text);
   sighting.frame = raised ? trim(ended->frame) : "";
@@ -161,9 +181,9 @@ void LogScanner::record(int rank, const Signature& signature, std::string_view t
   sighting.raised = raised;
 }
 
-RankLog* LogScanner::log_of(int rank) {
-  if (const auto found = logs_.find(rank); found != logs_.end()) return &found->second;
-  return logs_.size() < most_ranks ? &logs_[rank] : &logs_[unlabelled];
+RankLog& LogScanner::log_of(int rank) {
+  if (const auto found = logs_.find(rank); found != logs_.end()) return found->second;
+  return logs_.size() < most_ranks ? logs_[rank] : logs_[unlabelled];
 }
 
 RankLog scan_tail(std::string_view tail) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -44,13 +45,16 @@ class LogScanner {
  private:
   struct Traceback {
     std::string frame;
+    size_t margin = 0;  // The width of a time stamp or the like that each of its lines starts with.
+    bool excused = false;
   };
 
   void scan(std::string_view block);
   void read_line(std::string_view line);
+  bool continues_traceback(Traceback& traceback, std::string_view& text);
   void read_counts(int rank, std::string_view text);
   void record(int rank, const Signature& signature, std::string_view text, const Traceback* ended);
-  RankLog* log_of(int rank);
+  RankLog& log_of(int rank);
 
   std::optional<int> only_rank_;
   EscapeFilter escapes_;
@@ -58,6 +62,7 @@ class LogScanner {
   uint64_t lines_ = 0;                   // Ended so far.
   std::map<int, Traceback> tracebacks_;  // Those whose last line is still to come.
   uint64_t last_traceback_line_ = 0;
+  std::set<int> excused_;             // Those whose next traceback is not fatal.
   std::optional<int> reported_rank_;  // Whose entry of torchrun's report is being read.
   RankLogs logs_;
 };

@@ -47,7 +47,7 @@ def test_a_healthy_job_gets_no_warning_and_ends_with_a_line_for_each_gpu(watched
     assert not re.search(r"(warning|note|error)\[", said)
     assert "mean GPU use (SIMULATED)" in said
     for n in range(3):
-        assert re.search(rf"GPU {n}  rank {n}  busy \d+% +tensor [1-9]\d?% .* GiB +\d+ W", said)
+        assert re.search(rf"GPU {n}  rank {n}  busy \d+% +tensor \d+% \(peak 90%\) .* GiB +\d+ W", said)
 
 
 def test_a_program_that_overwrites_its_mask_is_named_with_the_gpu_it_took(watched):

@@ -51,5 +51,4 @@ def test_a_matrix_product_shows_tensor_activity(gpulaunch):
     assert "gpu-use-unknown" not in result.stderr
     if int(result.stdout) < 9:
         pytest.skip("tensor activity needs Hopper or later")
-    # The mean is over the whole job, which includes importing PyTorch.
-    assert int(re.search(r"tensor (\d+)%", result.stderr)[1]) > 40
+    assert int(re.search(r"peak (\d+)%", result.stderr)[1]) > 80

@@ -111,6 +111,24 @@ TEST(Explain, ReadsEveryLaunchersLabels) {
   }
 }
 
+TEST(Explain, ReadsATracebackBehindAnyMargin) {
+  for (const std::string& log : {traceback("2026-01-01T10:00:00Z ", "KeyError: 1"),
+                                 traceback("node1: [rank3]: ", "KeyError: 1"),
+                                 " 45%|####  | 9/20" + traceback("", "KeyError: 1"),
+                                 "  + Exception Group Traceback (most recent call last):\n" +
+                                     traceback("    | ", "KeyError: 1")}) {
+    EXPECT_EQ(explain(log).evidence.back(), "| KeyError: 1") << log;
+  }
+}
+
+TEST(Explain, PassesOverAnExceptionThatPythonIgnored) {
+  const std::string ignored =
+      "Exception ignored in: <function __del__>\n" + traceback("", "OSError");
+  EXPECT_EQ(explain(ignored).id, "nothing-recognised");
+  EXPECT_EQ(explain(ignored + traceback("", "KeyError: 1") + ignored).evidence.back(),
+            "| KeyError: 1");
+}
+
 TEST(Explain, TakesTheRankFromAFileName) {
   for (const char* path :
        {"a/rank3.log", "j.rank-3.err", "1/rank.3/stderr", "attempt_0/3/stderr.log"}) {
@@ -209,6 +227,8 @@ TEST(ShowsOwnFailure, TellsACulpritFromItsVictims) {
   EXPECT_TRUE(shows_own_failure(traceback("", "MyOwnTrouble")));
   EXPECT_FALSE(shows_own_failure(read_file(recorded("torch-oom.rank0.log")).value()));
   EXPECT_FALSE(shows_own_failure("  what():  read: Connection reset by peer\n"));
+  EXPECT_FALSE(
+      shows_own_failure("CUDA out of memory" + std::string(99, '\n') + "Connection closed"));
   EXPECT_FALSE(shows_own_failure("epoch 1: error 0.3\n"));
 }
 
