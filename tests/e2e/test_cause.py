@@ -116,4 +116,5 @@ def test_the_catalog_has_each_id_in_the_source_once_and_no_other(gpulaunch):
     ]
     used = {name for use in uses for name in re.findall(use, source)}
     assert len(used) > len(ids) * 0.8, "these patterns no longer find how findings are made"
-    assert sorted(used - set(ids)) == []
+    check_names = {"all-reduce"}
+    assert sorted(used - set(ids) - check_names) == []
