@@ -102,7 +102,9 @@ std::optional<Finding> charge_laggard(const std::vector<ScannedLog>& logs) {
   std::map<int, int> collectives;
   for (const ScannedLog& log : logs) {
     for (const auto& [label, rank] : log.ranks) {
-      if (rank.collectives) collectives[rank_in(log, label)] = *rank.collectives;
+      if (!rank.collectives) continue;
+      // A file's name says whose count it is only if the file holds no other.
+      collectives[log.ranks.size() == 1 ? rank_in(log, label) : label] = *rank.collectives;
     }
   }
   const auto laggards = find_laggards(collectives);

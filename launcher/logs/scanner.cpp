@@ -36,7 +36,7 @@ size_t start_of_line(std::string_view text, size_t position) {
 
 // The part of a line that begins near its phrase: a progress bar or megabytes may come first.
 std::string_view around(std::string_view text, size_t position) {
-  size_t start = position > 150 ? position - 60 : 0;
+  size_t start = position > 150 ? std::min(text.find(' ', position - 80), position) : 0;
   if (const size_t redraw = text.substr(start, position - start).rfind('\r');
       redraw != std::string_view::npos) {
     start += redraw + 1;
@@ -187,8 +187,13 @@ RankLog& LogScanner::log_of(int rank) {
 }
 
 RankLog scan_tail(std::string_view tail) {
+  // An error that this many lines have followed was survived.
+  constexpr int recent_lines = 200;
+  size_t start = tail.size();
+  for (int line = 0; line < recent_lines && start > 0; ++line)
+    start = start_of_line(tail, start - 1);
   LogScanner scanner(0);
-  scanner.feed(tail);
+  scanner.feed(tail.substr(start));
   return scanner.finish()[0];
 }
 

@@ -87,6 +87,7 @@ TEST(Explain, NamesEachRecordedFailure) {
                                           {"torch-hang.rank0.log", "collective-timeout"},
                                           {"nccl-info.log", "nothing-recognised"},
                                           {"nccl-tests-sweep.txt", "nothing-recognised"}}) {
+    EXPECT_EQ(explain_logs(scan_logs({recorded(name)})).at(0).id, id) << name;
     const std::string text = read_file(recorded(name)).value();
     for (const size_t piece : {1U, 7U, 4096U}) EXPECT_EQ(explain(text, piece).id, id) << name;
   }
@@ -229,6 +230,7 @@ TEST(ShowsOwnFailure, TellsACulpritFromItsVictims) {
   EXPECT_FALSE(shows_own_failure("  what():  read: Connection reset by peer\n"));
   EXPECT_FALSE(
       shows_own_failure("CUDA out of memory" + std::string(99, '\n') + "Connection closed"));
+  EXPECT_FALSE(shows_own_failure(traceback("", "Logged") + std::string(200, '\n')));
   EXPECT_FALSE(shows_own_failure("epoch 1: error 0.3\n"));
 }
 
