@@ -119,6 +119,11 @@ void add_verify_options(Options& options, VerifyRequest& request) {
       .choice("--verify", "How much is proved before the program starts. Default: all-reduce.",
               request.level, names_of(request.level))
       .site_default();
+  add_verify_timeout_option(options, request);
+}
+
+void add_verify_timeout_option(Options& options, VerifyRequest& request) {
+  options.group("Verification");
   add_positive_duration(options, "--verify-timeout",
                         "For each step. Default: 180 s for start-up, 30 s for a collective.",
                         request.timeout, true);

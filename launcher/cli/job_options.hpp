@@ -13,6 +13,7 @@ void add_skip_check_option(Options& options, JobRequest& request);
 void add_placement_options(Options& options, JobRequest& request);
 void add_waiting_options(Options& options, JobRequest& request);
 void add_verify_options(Options& options, VerifyRequest& request);
+void add_verify_timeout_option(Options& options, VerifyRequest& request);
 void add_output_options(Options& options, OutputRequest& request);
 void add_profile_options(Options& options, ProfileRequest& request);
 void add_report_option(Options& options, JobRequest& request);

@@ -21,8 +21,10 @@ void verify_job(const JobRequest& request, const Preparation& job, JobRecord& re
   add_verification(record, verification);
   if (request.output.verbose) {
     for (const std::string& line : startup_table(verification.startup)) tell("  " + line + "\n");
-    if (!verification.nccl_path.empty())
-      tell("  NCCL: " + printable(verification.nccl_path) + "\n");
+    if (verification.proved == VerifyLevel::all_reduce) {
+      tell("  NCCL: " + printable(verification.nccl_path) + "\n  data checked by: " +
+           (verification.checked_on_gpu ? "a CUDA kernel\n" : "the host\n"));
+    }
   }
   if (has_error(verification.findings))
     throw Refusal(with_cause(request, job, verification.findings));

@@ -1,0 +1,123 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "launcher/cli/command.hpp"
+#include "launcher/cli/job_options.hpp"
+#include "launcher/cli/print.hpp"
+#include "launcher/job/bench_job.hpp"
+#include "launcher/job/notices.hpp"
+#include "launcher/supervise/guard.hpp"
+#include "launcher/verify/bandwidth.hpp"
+#include "launcher/verify/sweep.hpp"
+#include "runtime/base/text.hpp"
+
+namespace gpulaunch {
+namespace {
+
+struct BenchCommand {
+  JobRequest request;
+  BenchRequest bench{.sweep = {.types = {"float"}}};
+  std::optional<uint64_t> least_bytes;
+  std::optional<uint64_t> most_bytes;
+  int factor = 2;
+  bool json = false;
+};
+
+void choose_sizes(BenchCommand& command) {
+  verifier::Sweep& sweep = command.bench.sweep;
+  const uint64_t usual_most = uint64_t{command.bench.pairs ? 64U : 256U} << 20;
+  const uint64_t least =
+      command.least_bytes.value_or(std::min<uint64_t>(8, command.most_bytes.value_or(8)));
+  const uint64_t most = command.most_bytes.value_or(std::max(least, usual_most));
+  if (least > most) {
+    reject_usage(fmt::format("-b {} is more than -e {}", format_size(least), format_size(most)),
+                 "-b is the first size and -e the last: -b 1M -e 1G");
+  }
+  sweep.sizes = command.bench.pairs ? std::vector{most} : sweep_sizes(least, most, command.factor);
+  sweep.in_place_too = !command.bench.pairs;
+  for (const std::string& type : sweep.types) {
+    if (sweep.sizes.back() >= verifier::element_type(type).bytes) continue;
+    reject_usage(fmt::format("{} holds no element of {}", format_size(sweep.sizes.back()), type),
+                 "sizes are in bytes, unless they end in K, M or G: -e 64M");
+  }
+  if (command.bench.pairs && sweep.types.size() > 1) {
+    reject_usage("--pairs shows one data type", "name one: -d float");
+  }
+}
+
+int status_of(const Findings& findings) {
+  if (!has_error(findings)) return 0;
+  return findings.front().id == "usage" ? exit_status::usage : exit_status::check_failed;
+}
+
+int show_bench(const BenchCommand& command) {
+  const Bench bench = bench_job(command.request, command.bench);
+  if (command.json) return print(bench_document(bench).pretty(), status_of(bench.findings));
+  print(format_bench(bench));
+  tell(bench.findings);
+  return status_of(bench.findings);
+}
+
+void add_size(Options& options, std::string_view names, std::string help,
+              std::optional<uint64_t>& target) {
+  options.value(names, "SIZE", std::move(help), [&target](const std::string& typed) {
+    target = parse_size(typed);
+    if (!target) throw Failure("a size from 1 byte to 1T, such as 8, 512K, 64M or 2G");
+  });
+}
+
+void add_sweep_options(Options& options, BenchCommand& command) {
+  verifier::Sweep& sweep = command.bench.sweep;
+  options.group("Sweep");
+  add_size(options, "-b,--minbytes", "The first size. Default: 8.", command.least_bytes);
+  add_size(options, "-e,--maxbytes", "The last size. Default: 256M, or 64M with --pairs.",
+           command.most_bytes);
+  options.integer("-f,--stepfactor", "Each size is so many times the last. Default: 2.",
+                  command.factor, 2);
+  options.integer("--iters", "Timed calls for each size. Default: 20.", sweep.iterations, 1);
+  options.integer("-w,--warmup", "Untimed calls before them. Default: 1.", sweep.warmup, 0);
+  options.value("-d,--datatype", "LIST",
+                "Data types, such as half,bfloat16, or all. Default: float.",
+                [&sweep](const std::string& typed) {
+                  const auto types = parse_types(typed);
+                  if (!types) throw Failure("all, or some of " + join(*parse_types("all"), ", "));
+                  sweep.types = *types;
+                });
+  options.flag("--pairs", "A matrix of every two ranks, at the last size.", command.bench.pairs);
+  options.flag("--json", "The figures as JSON.", command.json);
+  options.refuse("-g,--ngpus", "there is no -g: each GPU has a rank of its own",
+                 "for 4 GPUs, -n 4; nccl-tests' -n is --iters here");
+}
+
+Action define(Options& options) {
+  auto command = std::make_shared<BenchCommand>();
+  add_sweep_options(options, *command);
+  add_placement_options(options, command->request);
+  add_waiting_options(options, command->request);
+  add_verify_timeout_option(options, command->request.verify);
+  return [command](const Invocation& invocation) {
+    command->request.argv = invocation.operands;
+    if (command->request.plan.no_gpu) reject_usage("bench measures GPUs", "leave --no-gpu out");
+    choose_sizes(*command);
+    return run_guarded([&] { return show_bench(*command); });
+  };
+}
+
+}  // namespace
+
+Command bench_command() {
+  return {.name = "bench",
+          .usage = "[OPTIONS] [--json] [-- PROGRAM]",
+          .summary = "Time and check the all-reduce over a range of sizes, in nccl-tests' columns.",
+          .examples =
+              "gpulaunch bench\n"
+              "gpulaunch bench -n 4 -b 1M -e 1G -f 4 -d bfloat16\n"
+              "gpulaunch bench --pairs\n"
+              "gpulaunch bench -- python train.py   # with that program's NCCL; it is not run",
+          .operands = Operands::program,
+          .define = define};
+}
+
+}  // namespace gpulaunch

@@ -1,0 +1,164 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "launcher/report/json_document.hpp"
+#include "launcher/verify/bandwidth.hpp"
+#include "launcher/verify/bench.hpp"
+#include "runtime/base/text.hpp"
+#include "runtime/json/codec.hpp"
+
+namespace gpulaunch {
+namespace {
+
+using verifier::Sample;
+
+uint64_t elements_of(const Sample& sample) {
+  return sample.bytes / verifier::element_type(sample.type).bytes;
+}
+
+double mean_bus_bandwidth(const BenchSeries& series) {
+  double sum = 0;
+  for (const Sample& sample : series.samples) sum += bus_bandwidth(sample, series.ranks.size());
+  return sum / static_cast<double>(series.samples.size());
+}
+
+uint64_t count_wrong(const Bench& bench) {
+  uint64_t wrong = 0;
+  for (const BenchSeries& series : bench.series) {
+    for (const Sample& sample : series.samples) wrong += sample.wrong;
+  }
+  return wrong;
+}
+
+std::string format_heading(const Bench& bench) {
+  std::string text = bench.simulated ? "# SIMULATED: times are modelled, not measured\n" : "";
+  text += fmt::format("# gpulaunch bench: NCCL {} from {}\n# warmup iters: {} iters: {}\n#\n",
+                      bench.nccl_version, printable(bench.nccl_path), bench.request.sweep.warmup,
+                      bench.request.sweep.iterations);
+  text += "# Using devices\n";
+  for (const Member& member : bench.roster) {
+    const Device& gpu = member.gpus.at(0);
+    text += printable(fmt::format("#  Rank {:2} on {} {} [{}] {} {}", member.rank, member.host,
+                                  name_device(gpu), gpu.pci, gpu.name, short_uuid(gpu.uuid))) +
+            "\n";
+  }
+  return text + "#\n";
+}
+
+std::string format_sweep(const Bench& bench, const BenchSeries& series) {
+  constexpr std::string_view left = "#{:>11}  {:>12}  {:>8}  {:>6}  {:>6}";
+  std::string text = fmt::format("#{:>73}{:>31}\n", "out-of-place", "in-place");
+  text += fmt::format(left, "size", "count", "type", "redop", "root") +
+          "     time   algbw   busbw  #wrong     time   algbw   busbw  #wrong\n";
+  text += fmt::format(left, "(B)", "(elements)", "", "", "") +
+          "     (us)  (GB/s)  (GB/s)             (us)  (GB/s)  (GB/s)";
+  for (const Sample& sample : series.samples) {
+    if (!sample.in_place) {
+      text += fmt::format("\n{:12}  {:12}  {:>8}  {:>6}  {:6}", sample.bytes, elements_of(sample),
+                          sample.type, "sum", -1);
+    }
+    const double time_us = sample.call_s * 1e6;
+    text += fmt::format("  {:7.{}f}  {:6.2f}  {:6.2f}  {:6}", time_us,
+                        time_us >= 1e5   ? 0
+                        : time_us >= 1e4 ? 1
+                                         : 2,
+                        algorithm_bandwidth(sample), bus_bandwidth(sample, series.ranks.size()),
+                        sample.wrong);
+  }
+  const uint64_t wrong = count_wrong(bench);
+  text += fmt::format("\n# Out of bounds values : {} {}\n# Avg bus bandwidth    : {:g}\n", wrong,
+                      wrong == 0 ? "OK" : "FAILED", mean_bus_bandwidth(series));
+  if (series.transports.empty()) return text;
+
+  text += "# Transport            : " + printable(join(series.transports, " and "));
+  const uint64_t bytes = series.samples.back().bytes;
+  if (const auto expected =
+          expect_bandwidth(bench.roster, series.ranks, series.transports, bytes)) {
+    text += fmt::format("; {} should give about {} at {}", expected->link,
+                        format_bandwidth(expected->bus_gbps), format_size(bytes));
+  }
+  return text + "\n";
+}
+
+std::string format_matrix(const Bench& bench) {
+  const size_t ranks = bench.roster.size();
+  std::vector<std::vector<std::string>> cells(ranks, std::vector<std::string>(ranks, "?"));
+  std::map<std::string, std::vector<std::string>> pairs_by_transport;
+  for (const BenchSeries& series : bench.series) {
+    const Sample& sample = series.samples.back();
+    const bool wrong = std::any_of(series.samples.begin(), series.samples.end(),
+                                   [](const Sample& each) { return each.wrong > 0; });
+    const int one = series.ranks[0];
+    const int other = series.ranks[1];
+    cells[one][other] = cells[other][one] =
+        wrong ? "WRONG" : fmt::format("{:.2f}", bus_bandwidth(sample, 2));
+    if (series.transports.empty()) continue;
+    pairs_by_transport[join(series.transports, " and ")].push_back(
+        fmt::format("{}+{}", one, other));
+  }
+
+  std::string text = fmt::format("# Bus bandwidth of each pair alone, in GB/s at {}\n# rank",
+                                 format_size(bench.request.sweep.sizes.back()));
+  for (size_t rank = 0; rank < ranks; ++rank) text += fmt::format(" {:>7}", rank);
+  for (size_t rank = 0; rank < ranks; ++rank) {
+    cells[rank][rank] = "-";
+    text += fmt::format("\n{:>6}", rank);
+    for (const std::string& cell : cells[rank]) text += fmt::format(" {:>7}", cell);
+  }
+  for (const auto& [transport, pairs] : pairs_by_transport) {
+    const bool is_all = pairs.size() == ranks * (ranks - 1) / 2;
+    text +=
+        fmt::format("\n# {}: {}", printable(transport), is_all ? "all pairs" : join(pairs, " "));
+  }
+  return text + "\n";
+}
+
+Json series_json(const BenchSeries& series) {
+  Json::Array samples;
+  for (const Sample& sample : series.samples) {
+    samples.emplace_back()
+        .set("bytes", encode(sample.bytes))
+        .set("count", encode(elements_of(sample)))
+        .set("type", encode(sample.type))
+        .set("in_place", encode(sample.in_place))
+        .set("time_us", encode(sample.call_s * 1e6))
+        .set("algorithm_gbps", encode(algorithm_bandwidth(sample)))
+        .set("bus_gbps", encode(bus_bandwidth(sample, series.ranks.size())))
+        .set("wrong", encode(sample.wrong));
+  }
+  return Json()
+      .set("ranks", encode(series.ranks))
+      .set("transports", encode(series.transports))
+      .set("mean_bus_gbps", encode(mean_bus_bandwidth(series)))
+      .set("samples", Json(std::move(samples)));
+}
+
+}  // namespace
+
+std::string format_bench(const Bench& bench) {
+  if (bench.series.empty()) return "";
+  return format_heading(bench) +
+         (bench.request.pairs ? format_matrix(bench) : format_sweep(bench, bench.series.front()));
+}
+
+Json bench_document(const Bench& bench) {
+  Json::Array ranks;
+  for (const Member& member : bench.roster) {
+    ranks.emplace_back()
+        .set("rank", encode(member.rank))
+        .set("host", encode(member.host))
+        .set("gpus", encode(member.gpus));
+  }
+  Json::Array series;
+  for (const BenchSeries& each : bench.series) series.push_back(series_json(each));
+  return json_document(bench.simulated, bench.findings)
+      .set("nccl_version", encode(bench.nccl_version))
+      .set("nccl_path", encode(bench.nccl_path))
+      .set("warmup", encode(bench.request.sweep.warmup))
+      .set("iterations", encode(bench.request.sweep.iterations))
+      .set("ranks", Json(std::move(ranks)))
+      .set("series", Json(std::move(series)));
+}
+
+}  // namespace gpulaunch

@@ -1,0 +1,77 @@
+#!/usr/bin/env python3
+"""Times a verified launch on one real GPU, beside torchrun and a minimal hand-written program."""
+
+import argparse
+import functools
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Optional
+
+from measure import GPULAUNCH, Command, medians, milliseconds, print_heading, print_row, wall_time
+
+SHARED = ("-n", "2", "--gpu-ids", "0", "--oversubscribe")
+VERIFIED = "gpulaunch -n 2 --oversubscribe true"
+UNVERIFIED = "the same with --verify none"
+TORCHRUN = "torchrun --no-python true"
+MINIMAL = "minimal_allreduce.cu"
+
+
+def build_minimal(folder: str) -> Optional[str]:
+    nvcc = shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
+    if nvcc is None:
+        return None
+    program = f"{folder}/minimal_allreduce"
+    source = str(Path(__file__).with_name(MINIMAL))
+    subprocess.run([nvcc, "-O2", "-arch=native", source, "-lnccl", "-o", program], check=True)
+    return program
+
+
+def judge(what: str, value: Optional[float], limit: float) -> bool:
+    """A target whose peer is missing is reported as such, and does not fail."""
+    verdict = "not measured" if value is None else "met" if value <= limit else "MISSED"
+    print_row(what, "" if value is None else f"{value:.2f}", limit, verdict)
+    return verdict != "MISSED"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    rounds = parser.parse_args().rounds
+
+    with tempfile.TemporaryDirectory() as folder:
+        commands: dict[str, Command] = {
+            VERIFIED: [GPULAUNCH, *SHARED, "true"],
+            "the same with --verify ids": [GPULAUNCH, *SHARED, "--verify", "ids", "true"],
+            UNVERIFIED: [GPULAUNCH, *SHARED, "--verify", "none", "true"],
+        }
+        if minimal := build_minimal(folder):
+            commands[MINIMAL] = [minimal]
+        if shutil.which("torchrun"):
+            commands[TORCHRUN] = ["torchrun", "--no-python", "true"]
+        # This also fills the page cache and the driver's cache of compiled PTX.
+        if "all-reduce correct" not in subprocess.run(
+                commands[VERIFIED], stderr=subprocess.PIPE, text=True).stderr:
+            sys.exit(f"no all-reduce was verified: see what `{VERIFIED}` says")
+        trials = {name: functools.partial(wall_time, argv) for name, argv in commands.items()}
+        times = medians(trials, rounds)
+
+    print_heading("Command", f"ms, median of {rounds}")
+    for name, seconds in times.items():
+        print_row(name, milliseconds(seconds))
+    verified, unverified = times[VERIFIED], times[UNVERIFIED]
+    if verified is None or unverified is None:
+        return 1
+    print()
+    print_heading("Target", "Measured", "Limit", "")
+    met = [judge("--verify none, ms", unverified * 1000, 60)]
+    for name, limit in ((TORCHRUN, 0.4), (MINIMAL, 1.1)):
+        peer = times.get(name)
+        met.append(judge(f"verified launch / {name}", verified / peer if peer else None, limit))
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
