@@ -12,6 +12,7 @@ std::vector<CatalogSection> catalog() {
       machine_section(),
       program_section(),
       python_section(),
+      cluster_section(),
       launch_section(),
       watch_section(),
       profile_section(),

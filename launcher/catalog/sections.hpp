@@ -6,6 +6,7 @@ namespace gpulaunch {
 
 CatalogSection launch_section();
 CatalogSection queue_section();
+CatalogSection cluster_section();
 CatalogSection program_section();
 CatalogSection profile_section();
 CatalogSection mapping_section();

@@ -11,7 +11,6 @@
 #include "launcher/job/preflight_report.hpp"
 #include "launcher/job/recording.hpp"
 #include "launcher/report/finding_text.hpp"
-#include "launcher/supervise/guard.hpp"
 #include "runtime/base/text.hpp"
 
 namespace gpulaunch {
@@ -50,14 +49,15 @@ void reject_contradictions(const PreflightRequest& request) {
   }
 }
 
-int check(const CheckOptions& options, JobRecord& record) {
+int check(const CheckOptions& options, const Agent& agent, JobRecord& record) {
   const PreflightRequest& request = options.request;
-  const Preflight preflight = run_preflight(request);
+  const Preflight preflight = run_preflight(request, agent);
   if (preflight.verification) add_verification(record, *preflight.verification);
   record.findings.clear();  // The results hold the verification's too, as --node has sifted them.
   add_mapping(record, preflight.machine, preflight.plan, findings_of(preflight.results));
   const int status =
       verdict_of(preflight, request.strict) == "fail" ? exit_status::check_failed : 0;
+  if (!agent.cluster.is_first()) return status;
   clear_waiting();
   if (options.json) return print(preflight_document(preflight, request.strict).pretty(), status);
   const auto text = [&](int fd) {
@@ -96,14 +96,18 @@ Action define(Options& options) {
   add_placement_options(options, request.job);
   add_waiting_options(options, request.job);
   add_verify_options(options, request.job.verify);
+  add_cluster_options(options, request.job);
   return [chosen](const Invocation& invocation) {
     if (chosen->list)
       return print(chosen->json ? check_list_document().pretty() : format_check_list());
     chosen->request.job.argv = invocation.operands;
     reject_contradictions(chosen->request);
-    return run_guarded([&] {
-      Recorder recorder = recorder_for(chosen->request.job, "check");
-      return recorder.around([&] { return check(*chosen, recorder.record); });
+    JobRequest& job = chosen->request.job;
+    job.command = "check";
+    job.cluster.standalone = job.cluster.standalone || chosen->request.node;
+    return run_agent(job, [&](const Agent& agent) {
+      Recorder recorder = recorder_for(job, agent);
+      return recorder.around([&] { return check(*chosen, agent, recorder.record); });
     });
   };
 }

@@ -30,6 +30,8 @@ std::string known_finding_id(std::string_view id) {
                      : "give the id in the brackets of a message: error[ID]");
 }
 
+}  // namespace
+
 void add_positive_duration(Options& options, std::string_view name, std::string help,
                            std::optional<Duration>& target, bool site_default) {
   Option& option = options.value(name, "DURATION", std::move(help), [&](const std::string& typed) {
@@ -38,8 +40,6 @@ void add_positive_duration(Options& options, std::string_view name, std::string 
   });
   if (site_default) option.site_default();
 }
-
-}  // namespace
 
 void add_simulate_option(Options& options, std::optional<std::string>& simulate) {
   options
@@ -177,6 +177,7 @@ void add_run_options(Options& options, JobRequest& request) {
   add_supervision_options(options, request);
   add_watch_options(options, request.watch);
   add_profile_options(options, request.profile);
+  add_cluster_options(options, request);
 }
 
 }  // namespace gpulaunch

@@ -21,4 +21,9 @@ void add_supervision_options(Options& options, JobRequest& request);
 /// Every group that `run` has.
 void add_run_options(Options& options, JobRequest& request);
 
+void add_cluster_options(Options& options, JobRequest& request);
+
+void add_positive_duration(Options& options, std::string_view name, std::string help,
+                           std::optional<Duration>& target, bool site_default);
+
 }  // namespace gpulaunch

@@ -7,6 +7,7 @@
 #include "launcher/cli/parse.hpp"
 #include "launcher/cli/print.hpp"
 #include "launcher/job/notices.hpp"
+#include "launcher/process/installation.hpp"
 #include "launcher/process/spawn.hpp"
 #include "launcher/report/json_document.hpp"
 #include "runtime/base/files.hpp"
@@ -115,7 +116,8 @@ int main(int argc, char** argv) {
   open_standard_descriptors();
   Manner manner;
   try {
-    return dispatch({argv + std::min(argc, 1), argv + argc}, manner);
+    own_arguments().assign(argv + std::min(argc, 1), argv + argc);
+    return dispatch(own_arguments(), manner);
   } catch (const Refusal& refusal) {
     return report(refusal, manner);
   } catch (const std::exception& failure) {

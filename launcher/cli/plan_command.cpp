@@ -6,7 +6,7 @@
 #include "launcher/cli/job_options.hpp"
 #include "launcher/cli/print.hpp"
 #include "launcher/job/notices.hpp"
-#include "launcher/job/prepare.hpp"
+#include "launcher/job/placing.hpp"
 #include "launcher/python/interpreter.hpp"
 #include "launcher/report/json_document.hpp"
 #include "launcher/report/plan_text.hpp"
@@ -20,13 +20,15 @@ struct PlanCommand {
   bool json = false;
 };
 
-int show_plan(const PlanCommand& command, const std::vector<SiteDefault>& site_defaults) {
+int show_plan(const PlanCommand& command, const std::vector<SiteDefault>& site_defaults, const Agent& agent) {
   const JobRequest& request = command.request;
   Preparation job = observe(request);
-  decide(request, Leases(job.env), job);
-  Plan& plan = job.plan;
-  plan.findings = job.findings;
+  Leases leases(job.env);
+  place_job(request, agent, leases, Reservation::none, job);
+  Plan& plan = job.whole_plan;
+  plan.findings = pool_findings(agent.cluster, request, job.findings);
   const bool refused = has_error(plan.findings);
+  if (!agent.cluster.is_first()) return refused ? exit_status::refused : 0;
   if (refused) plan.ranks.clear();
   if (command.json) return print(plan_document(plan).pretty(), refused ? exit_status::refused : 0);
   if (refused) throw Refusal(plan.findings);
@@ -50,7 +52,8 @@ Action define(Options& options) {
   return [command](const Invocation& invocation) {
     command->request.argv =
         with_interpreter(invocation.operands, current_environment(), command->request.python);
-    return show_plan(*command, invocation.site_defaults);
+    command->request.command = "plan";
+    return run_agent(command->request, [&](const Agent& agent) { return show_plan(*command, invocation.site_defaults, agent); });
   };
 }
 

@@ -1,2 +1,2 @@
 gpulaunch_library(job DEPENDS base machine model process probe leases checks store logs cause plan
-  catalog report record supervise program python profile verify watch)
+  catalog cluster report record supervise program python profile verify watch)

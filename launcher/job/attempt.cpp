@@ -5,11 +5,11 @@
 #include <algorithm>
 
 #include "launcher/job/executable.hpp"
+#include "launcher/job/joint_start.hpp"
 #include "launcher/logs/scanner.hpp"
 #include "launcher/process/spawn.hpp"
 #include "launcher/python/error_files.hpp"
 #include "launcher/python/frameworks.hpp"
-#include "launcher/store/store_server.hpp"
 #include "launcher/supervise/job.hpp"
 
 namespace gpulaunch {
@@ -49,13 +49,11 @@ JobSpec job_spec(const JobRequest& request, const Preparation& job, const std::s
 
 Attempt run_attempt(const JobRequest& request, const Preparation& job, const std::string& path,
                     int restart_count, std::optional<Duration> time_left) {
-  EventLoop loop;
-  StoreServer store(loop, job.plan.world_size);
+  EventLoop& loop = job.cluster->loop();
   JobSpec spec = job_spec(request, job, path, restart_count);
   const std::vector<ExpectedReport> reports = apply_profiling(job.profiling, spec);
   spec.timeout = time_left;
-  spec.env["GPULAUNCH_STORE"] = store.address();
-  spec.on_exit = [&](int rank, int /*status*/) { store.rank_exited(rank); };
+  JointStart start(job, spec);
   ErrorFiles error_files(job.env);
   for (RankLaunch& launch : spec.ranks) error_files.assign(launch.rank, launch.env);
 
@@ -68,7 +66,7 @@ Attempt run_attempt(const JobRequest& request, const Preparation& job, const std
   try {
     Job ranks(loop, std::move(spec));
     watch.start(ranks);
-    attempt.outcome = ranks.wait();
+    attempt.outcome = start.wait(ranks);
     attempt.watch = watch.finish(attempt.outcome);
   } catch (const ExecFailure& failure) {
     throw exec_refusal(request.argv.front(), failure.code);
@@ -78,8 +76,8 @@ Attempt run_attempt(const JobRequest& request, const Preparation& job, const std
   if (attempt.outcome.ending == Ending::rank_failed)
     circumstances.memory = memory_kills.since_start();
   if (request.grace) circumstances.grace = *request.grace;
-  attempt.diagnosis = diagnose(attempt.outcome, job.plan, circumstances);
-  append(attempt.diagnosis.findings, account_for_reports(reports));
+  attempt.diagnosis = start.conclude(attempt.outcome, circumstances);
+  append(attempt.watch.closing, account_for_reports(reports));
   return attempt;
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "launcher/cluster/cluster_request.hpp"
 #include "launcher/model/request.hpp"
 #include "launcher/profile/profile_request.hpp"
 #include "launcher/supervise/job_spec.hpp"
@@ -23,6 +24,7 @@ struct OutputRequest {
 
 /// Everything that a command line says about a job.
 struct JobRequest {
+  std::string command = "run";    // Which all agents of a job must agree on.
   std::vector<std::string> argv;  // Empty for a command that runs no program.
   std::optional<std::string> python;
   std::optional<std::string> simulate;
@@ -32,6 +34,7 @@ struct JobRequest {
   std::optional<Duration> wait_timeout;
   VerifyRequest verify;
   JobIdentity identity;  // A master_port of 0 means a free one.
+  ClusterRequest cluster;
   OutputRequest output;
   std::optional<std::string> report;  // The file for the job's record.
   WatchRequest watch;

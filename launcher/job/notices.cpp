@@ -11,10 +11,17 @@ namespace {
 
 constexpr std::string_view erase_line = "\r\x1b[K";
 std::string shown_status;
+bool silenced = false;
 
 }  // namespace
 
+void silence_notices(bool silent) { silenced = silent; }
+
 void tell(std::string_view text) {
+  if (!silenced) tell_from_this_node(text);
+}
+
+void tell_from_this_node(std::string_view text) {
   clear_waiting();
   write_all(STDERR_FILENO, text);
 }
@@ -30,7 +37,7 @@ void tell_waiting(const std::string& what, Duration waited) {
 }
 
 void show_status(const std::string& line) {
-  if (line == shown_status || ::isatty(STDERR_FILENO) == 0) return;
+  if (silenced || line == shown_status || ::isatty(STDERR_FILENO) == 0) return;
   tell(line);
   shown_status = line;
 }

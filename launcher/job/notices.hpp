@@ -14,6 +14,11 @@ void tell(std::string_view text);
 /// `quiet` leaves out the notes.
 void tell(Findings findings, bool quiet = false);
 
+/// On every agent but the first, which speaks for the job, `tell` is silent.
+void silence_notices(bool silent);
+/// Speaks even then: a node that was started by hand has a log of its own.
+void tell_from_this_node(std::string_view text);
+
 /// On a terminal, a line that says what is being waited for. The next words replace it.
 void tell_waiting(const std::string& what, Duration waited);
 /// The same for any line of progress.

@@ -5,6 +5,8 @@
 #include "launcher/catalog/sections.hpp"
 #include "launcher/job/executable.hpp"
 #include "launcher/job/node_check.hpp"
+#include "launcher/job/placing.hpp"
+#include "launcher/job/pooling.hpp"
 #include "launcher/job/screening.hpp"
 #include "launcher/job/verify_job.hpp"
 #include "runtime/base/error.hpp"
@@ -13,10 +15,9 @@
 namespace gpulaunch {
 namespace {
 
-/// Whether the program's checks have found what would stop the verifier too, under another name.
-bool program_cannot_run(const std::vector<CheckResult>& results) {
-  return std::ranges::any_of(results, [](const CheckResult& result) {
-    return result.name == "program" && has_error(result.findings);
+bool has_failed(const std::vector<CheckResult>& results, std::string_view name) {
+  return std::ranges::any_of(results, [&](const CheckResult& result) {
+    return result.name == name && has_error(result.findings);
   });
 }
 
@@ -37,7 +38,7 @@ std::string ids_of(const CatalogSection& section) {
 
 class Examination {
  public:
-  explicit Examination(PreflightRequest request) : request_(std::move(request)) {}
+  Examination(PreflightRequest request, const Agent& agent) : request_(std::move(request)), agent_(agent) {}
 
   Preflight run() {
     Obstacle obstacle = examine_driver();
@@ -45,17 +46,25 @@ class Examination {
       obstacle = "no whole GPU is idle";
     }
     Leases leases(job_.env);
-    if (!obstacle) acquire(request_.job, leases, job_);
+    // Other agents are waiting for this one's word, even if its driver has failed.
+    const bool is_alone = agent_.role.is_alone();
+    if (!is_alone && obstacle) job_.findings = result_.results.front().findings;
+    if (!is_alone || !obstacle) place_job(request_.job, agent_, leases, Reservation::lease, job_);
+    if (obstacle) job_.findings.clear();
     if (!request_.node) result_.results.push_back({"mapping", obstacle, job_.findings});
     if (!obstacle && has_error(job_.findings)) obstacle = no_gpus_chosen;
 
     examine_machine();
-    if (!obstacle && program_cannot_run(result_.results)) obstacle = "the program cannot run";
+    result_.results = pool_results(agent_.cluster, request_.job, std::move(result_.results));
+    if (!obstacle && (has_failed(result_.results, "driver") || has_failed(result_.results, "mapping"))) obstacle = no_gpus_chosen;
+    // What stops the program would stop the verifier too, under another name.
+    if (!obstacle && has_failed(result_.results, "program")) obstacle = "the program cannot run";
     if (!request_.job.plan.no_gpu) {
       record(run_check("all-reduce", [&] { return obstacle ? Unavailable{*obstacle} : verify(); }));
     }
+    if (const auto& abort = agent_.cluster.aborted()) throw Refusal(abort->findings, abort->status);
     result_.machine = job_.machine;
-    result_.plan = job_.plan;
+    result_.plan = job_.cluster != nullptr ? job_.whole_plan : job_.plan;
     return result_;
   }
 
@@ -100,12 +109,13 @@ class Examination {
   CheckAnswer verify() {
     const JobRequest& asked = request_.job;
     if (asked.verify.level == VerifyLevel::none) return Unavailable{"--verify none"};
-    VerifyRequest how = verify_request(asked, job_.program);
+    VerifyRequest how = verify_request(asked, job_);
     how.preflight = true;
     if (request_.node) how.nccl.sure = false;  // A node need not have an NCCL of its own.
     if (asked.timeout) {
       how.total_timeout = *asked.timeout - (Clock::now() - start_);
-      if (how.total_timeout->count() <= 0) throw Failure("--timeout had passed before its turn");
+      // With other agents, one that dropped out here would leave the rest waiting.
+      if (how.total_timeout->count() <= 0 && agent_.cluster.size() == 1) throw Failure("--timeout had passed before its turn");
     }
     const Verification& proof =
         result_.verification.emplace(verify_plan(job_.machine, job_.plan, how, job_.env));
@@ -116,6 +126,7 @@ class Examination {
   }
 
   PreflightRequest request_;
+  const Agent& agent_;
   TimePoint start_ = Clock::now();
   Preparation job_;
   Preflight result_;
@@ -123,7 +134,7 @@ class Examination {
 
 }  // namespace
 
-Preflight run_preflight(PreflightRequest request) { return Examination(std::move(request)).run(); }
+Preflight run_preflight(PreflightRequest request, const Agent& agent) { return Examination(std::move(request), agent).run(); }
 
 std::vector<Check> preflight_checks() {
   static const std::string mapping_ids = ids_of(mapping_section());

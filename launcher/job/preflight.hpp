@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "launcher/checks/checks.hpp"
-#include "launcher/job/job_request.hpp"
+#include "launcher/job/agent.hpp"
 
 namespace gpulaunch {
 
@@ -23,8 +23,8 @@ struct Preflight {
   std::optional<Verification> verification;
 };
 
-/// Makes every check, then the all-reduce on the job's own mapping. Call it under run_guarded.
-Preflight run_preflight(PreflightRequest request);
+/// Makes every check, then the all-reduce on the job's own mapping. Collective.
+Preflight run_preflight(PreflightRequest request, const Agent& agent);
 
 /// The checks of `run_preflight`, in its order. Those that are not in the table have no `run`.
 std::vector<Check> preflight_checks();

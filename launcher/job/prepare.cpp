@@ -49,25 +49,9 @@ std::optional<int> nccl_version_code(const NcclChoice& nccl) {
   return code;
 }
 
-std::vector<Lease> leases_for(const Plan& plan, const JobRequest& request) {
-  std::map<std::string, std::vector<int>> ranks_by_uuid;
-  for (const RankPlan& rank : plan.ranks) {
-    for (const Device& gpu : rank.gpus) ranks_by_uuid[gpu.uuid].push_back(rank.rank);
-  }
-  std::vector<Lease> wanted;
-  wanted.reserve(ranks_by_uuid.size());
-  for (const auto& [uuid, ranks] : ranks_by_uuid) {
-    wanted.push_back({.uuid = uuid,
-                      .pid = guard_pid(),
-                      .ranks = format_ranges(ranks),
-                      .command = shell_command(request.argv)});
-  }
-  return wanted;
-}
-
 Plan place(const JobRequest& request, const Leases& leases, const Preparation& job) {
   Plan plan = place_ranks(job.machine, plan_request(request, job.program),
-                          leases.held_by_others(device_uuids(job.machine)), job.env);
+                          leases_of_others(leases, job.machine), job.env);
   plan.findings = apply_skips(plan.findings, request.skipped_ids);
   return plan;
 }
@@ -93,13 +77,13 @@ Plan wait_for_gpus(const JobRequest& request, Leases& leases, Preparation& job, 
     tell(text);
   }
   // Leases are cheap to read, but other programs show only to the driver.
-  size_t held = leases.held_by_others(device_uuids(job.machine)).size();
+  size_t held = leases_of_others(leases, job.machine).size();
   for (TimePoint probed = start; only_needs_waiting(plan); std::this_thread::sleep_for(20ms)) {
     if (request.wait_timeout && Clock::now() - start >= *request.wait_timeout) {
       plan.findings.back().summary += ", after a wait of " + format_duration(*request.wait_timeout);
       throw Refusal(plan.findings, exit_status::timeout);
     }
-    const size_t held_now = leases.held_by_others(device_uuids(job.machine)).size();
+    const size_t held_now = leases_of_others(leases, job.machine).size();
     if (std::exchange(held, held_now) <= held_now && Clock::now() - probed < 2s) continue;
     job.machine = probe(request, job.env, ProbeDepth::quick);
     probed = Clock::now();
@@ -107,13 +91,6 @@ Plan wait_for_gpus(const JobRequest& request, Leases& leases, Preparation& job, 
     if (!has_error(plan.findings)) break;
   }
   return plan;
-}
-
-void adopt(const JobRequest& request, Plan plan, Preparation& job) {
-  job.plan = std::move(plan);
-  add_rank_environments(job.plan, request.identity, job.env);
-  append(job.findings, job.plan.findings);
-  append(job.findings, apply_skips(check_frameworks(job.program, job.plan), request.skipped_ids));
 }
 
 }  // namespace
@@ -156,6 +133,33 @@ void acquire(const JobRequest& request, Leases& leases, Preparation& job) {
   }
   adopt(request, std::move(plan), job);
   if (leases.note()) append(job.findings, apply_skips({*leases.note()}, request.skipped_ids));
+}
+
+void adopt(const JobRequest& request, Plan plan, Preparation& job) {
+  job.plan = std::move(plan);
+  add_rank_environments(job.plan, request.identity, job.env);
+  append(job.findings, job.plan.findings);
+  append(job.findings, apply_skips(check_frameworks(job.program, job.plan), request.skipped_ids));
+}
+
+std::vector<Lease> leases_for(const Plan& plan, const JobRequest& request) {
+  std::map<std::string, std::vector<int>> ranks_by_uuid;
+  for (const RankPlan& rank : plan.ranks) {
+    for (const Device& gpu : rank.gpus) ranks_by_uuid[gpu.uuid].push_back(rank.rank);
+  }
+  std::vector<Lease> wanted;
+  wanted.reserve(ranks_by_uuid.size());
+  for (const auto& [uuid, ranks] : ranks_by_uuid) {
+    wanted.push_back({.uuid = uuid,
+                      .pid = guard_pid(),
+                      .ranks = format_ranges(ranks),
+                      .command = shell_command(request.argv)});
+  }
+  return wanted;
+}
+
+std::vector<Lease> leases_of_others(const Leases& leases, const Machine& machine) {
+  return leases.held_by_others(device_uuids(machine));
 }
 
 }  // namespace gpulaunch

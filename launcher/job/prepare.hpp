@@ -1,6 +1,7 @@
 #pragma once
 
 #include "launcher/job/job_request.hpp"
+#include "launcher/job/share.hpp"
 #include "launcher/leases/leases.hpp"
 #include "launcher/model/plan.hpp"
 #include "launcher/model/program.hpp"
@@ -8,6 +9,9 @@
 #include "launcher/profile/profiling.hpp"
 
 namespace gpulaunch {
+
+class Cluster;
+struct Role;
 
 /// What has been observed and decided for a job.
 struct Preparation {
@@ -17,6 +21,14 @@ struct Preparation {
   Plan plan;
   Profiling profiling;
   Findings findings;  // All so far, the plan's included, with --skip-check applied.
+
+  // Set by place_job.
+  Cluster* cluster = nullptr;
+  const Role* role = nullptr;
+  JobIdentity identity;
+  std::string peer_address;   // Of another node, if the job has one.
+  std::vector<Share> shares;  // Every agent's, on the first of several.
+  Plan whole_plan;            // On the first agent, with all agents' ranks; else as `plan`.
 };
 
 /// The inherited environment, on the simulated machine if one is asked for.
@@ -33,5 +45,10 @@ void decide(const JobRequest& request, const Leases& leases, Preparation& job);
 
 /// As `decide`, but it leases the GPUs, and waits for them if the request says so.
 void acquire(const JobRequest& request, Leases& leases, Preparation& job);
+
+/// Makes `plan` the job's, with its environments and its findings.
+void adopt(const JobRequest& request, Plan plan, Preparation& job);
+std::vector<Lease> leases_for(const Plan& plan, const JobRequest& request);
+std::vector<Lease> leases_of_others(const Leases& leases, const Machine& machine);
 
 }  // namespace gpulaunch

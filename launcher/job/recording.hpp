@@ -1,13 +1,14 @@
 #pragma once
 
-#include "launcher/job/job_request.hpp"
+#include "launcher/job/agent.hpp"
 #include "launcher/record/recorder.hpp"
 
 namespace gpulaunch {
 
-inline Recorder recorder_for(const JobRequest& request, std::string command) {
-  return {request.report,
-          {.command = std::move(command),
+/// Only the first agent writes a file.
+inline Recorder recorder_for(const JobRequest& request, const Agent& agent) {
+  return {agent.cluster.is_first() ? request.report : std::nullopt,
+          {.command = request.command,
            .argv = request.argv,
            .simulated = request.simulate.has_value()}};
 }

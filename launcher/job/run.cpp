@@ -2,17 +2,16 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "launcher/job/attempt.hpp"
 #include "launcher/job/executable.hpp"
-#include "launcher/job/free_port.hpp"
 #include "launcher/job/notices.hpp"
+#include "launcher/job/placing.hpp"
 #include "launcher/job/recording.hpp"
 #include "launcher/job/screening.hpp"
 #include "launcher/job/verify_job.hpp"
-#include "launcher/plan/rank_environment.hpp"
 #include "launcher/report/plan_text.hpp"
-#include "launcher/store/secret.hpp"
-#include "launcher/supervise/guard.hpp"
 #include "runtime/base/error.hpp"
 #include "runtime/base/files.hpp"
 #include "runtime/base/text.hpp"
@@ -41,9 +40,10 @@ void prepare_output(const OutputRequest& output, int world_size) {
 }
 
 void announce(const OutputRequest& output, const Preparation& job) {
-  if (!output.quiet) tell(format_plan(job.plan));
+  if (!output.quiet) tell(format_plan(job.whole_plan));
+  if (!output.quiet && job.role->by_hand && !job.cluster->is_first()) tell_from_this_node(format_plan(job.plan));
   if (output.quiet && job.plan.simulated) tell("gpulaunch: SIMULATED machine\n");
-  if (output.verbose) tell(format_environments(job.plan));
+  if (output.verbose) tell(format_environments(job.whole_plan));
   tell(job.findings, output.quiet);
 }
 
@@ -67,6 +67,24 @@ void record_attempt(JobRecord& record, int number, const Attempt& attempt) {
   record.gpu_use = attempt.watch.gpus;
 }
 
+void explain_end(const JobRequest& request, const Preparation& job, Attempt& attempt, JobRecord& record) {
+  const bool quiet = request.output.quiet;
+  // An outer launcher may be about to kill us, so there the summary waits for nothing.
+  const bool is_urgent = job.role->task.has_value();
+  if (is_urgent) tell(attempt.diagnosis.findings, quiet);
+  if (!quiet) tell_from_this_node(attempt.watch.use_text);
+  attempt.watch.closing = pool_findings(*job.cluster, request, attempt.watch.closing);
+  tell(attempt.watch.closing, quiet);
+  if (attempt.outcome.ending == Ending::rank_failed) {
+    const auto depth = request.verify.level != VerifyLevel::none ? ProbeDepth::quick : ProbeDepth::full;
+    const bool failed_here = std::ranges::count(job.plan.ranks, attempt.diagnosis.rank.value_or(0), &RankPlan::rank) > 0;
+    const Findings causes = pool_findings(*job.cluster, request, failed_here ? look_for_cause(request, job, depth) : Findings{});
+    tell(causes);
+    add_findings(record, causes);
+  }
+  if (!is_urgent) tell(attempt.diagnosis.findings, quiet);
+}
+
 int run_attempts(const JobRequest& request, Preparation& job, const std::string& path,
                  Recorder& recorder) {
   JobRecord& record = recorder.record;
@@ -77,13 +95,11 @@ int run_attempts(const JobRequest& request, Preparation& job, const std::string&
     if (left.count() <= 0) throw Refusal(timeout_finding(*request.timeout), exit_status::timeout);
     return left;
   };
-  JobIdentity identity = request.identity;
-  if (identity.run_id == JobIdentity{}.run_id) identity.run_id = random_token();
-  while (true) {
-    if (request.identity.master_port == 0) identity.master_port = free_port(identity.master_port);
-    add_rank_environments(job.plan, identity, job.env);
+  const JobIdentity& identity = job.identity;
+  for (int restart_count = 0;; ++restart_count) {
+    begin_attempt(request, restart_count, job);
     if (identity.restart_count == 0) announce(request.output, job);
-    add_mapping(record, job.machine, job.plan, job.findings);
+    add_mapping(record, job.machine, job.whole_plan, job.findings);
     verify_job(request, job, record);
     recorder.checkpoint();
 
@@ -91,36 +107,30 @@ int run_attempts(const JobRequest& request, Preparation& job, const std::string&
     if (attempt.outcome.ending == Ending::timed_out && request.timeout) {
       attempt.diagnosis.findings.push_back(timeout_finding(*request.timeout));
     }
-    if (!request.output.quiet) tell(attempt.watch.use_text);
-    tell(attempt.watch.closing, request.output.quiet);
-    if (attempt.outcome.ending == Ending::rank_failed) {
-      const bool verified = request.verify.level != VerifyLevel::none;
-      const Findings causes =
-          look_for_cause(request, job, verified ? ProbeDepth::quick : ProbeDepth::full);
-      tell(causes);
-      add_findings(record, causes);
-    }
-    tell(attempt.diagnosis.findings, request.output.quiet);
+    explain_end(request, job, attempt, record);
     record_attempt(record, identity.restart_count, attempt);
     if (!may_restart(attempt.outcome) || identity.restart_count == identity.max_restarts) {
       return attempt.diagnosis.status;
     }
-    tell(fmt::format("gpulaunch: restart {} of {}\n", ++identity.restart_count,
+    tell(fmt::format("gpulaunch: restart {} of {}\n", restart_count + 1,
                      identity.max_restarts));
   }
 }
 
-int prepare_and_run(const JobRequest& request, Recorder& recorder) {
+int prepare_and_run(const JobRequest& request, const Agent& agent, Recorder& recorder) {
   const std::string path = resolve_executable(request.argv.front(), current_environment());
   Preparation job = observe(request);
   Leases leases(job.env);
-  acquire(request, leases, job);
+  place_job(request, agent, leases, Reservation::lease, job);
   screen_machine(request, job);
-  add_mapping(recorder.record, job.machine, job.plan, job.findings);
+  if (!has_error(job.findings) && !job.plan.ranks.empty()) {
+    job.profiling = prepare_profiling(request.profile, job.machine, job.plan, job.env);
+    append(job.findings, apply_skips(job.profiling.findings, request.skipped_ids));
+  }
+  job.findings = pool_findings(agent.cluster, request, job.findings);
+  add_mapping(recorder.record, job.machine, job.whole_plan, job.findings);
   if (has_error(job.findings)) throw Refusal(job.findings);
   prepare_output(request.output, job.plan.world_size);
-  job.profiling = prepare_profiling(request.profile, job.machine, job.plan, job.env);
-  append(job.findings, apply_skips(job.profiling.findings, request.skipped_ids));
   return run_attempts(request, job, path, recorder);
 }
 
@@ -128,9 +138,9 @@ int prepare_and_run(const JobRequest& request, Recorder& recorder) {
 
 int run_job(const JobRequest& request) {
   validate(request.profile);
-  return run_guarded([&] {
-    Recorder recorder = recorder_for(request, "run");
-    return recorder.around([&] { return prepare_and_run(request, recorder); });
+  return run_agent(request, [&](const Agent& agent) {
+    Recorder recorder = recorder_for(request, agent);
+    return recorder.around([&] { return prepare_and_run(request, agent, recorder); });
   });
 }
 

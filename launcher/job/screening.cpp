@@ -21,8 +21,8 @@ CheckInput check_input(const JobRequest& request, const Preparation& job, CheckP
       .plan = job.plan,
       .env = job.env,
       .purpose = purpose,
-      .nodes = request.identity.nodes,
-      .peer = request.identity.master_addr,
+      .nodes = job.identity.nodes,
+      .peer = job.peer_address,
       .program = job.program.argv.empty() && !job.program.python ? nullptr : &job.program,
       .visibility_chosen = request.plan.visible != Visibility::automatic};
   // At the top of a batch script, the job to come is the whole allocation.
@@ -46,7 +46,7 @@ void screen_machine(const JobRequest& request, Preparation& job) {
 
 Findings look_for_cause(const JobRequest& request, const Preparation& job, ProbeDepth depth) {
   if (request.plan.no_gpu) return {};
-  Preparation now{.env = job.env, .plan = job.plan};
+  Preparation now{.env = job.env, .plan = job.plan, .identity = job.identity, .peer_address = job.peer_address};
   now.machine = probe_machine(
       job.env, {.depth = depth,
                 .deadline = std::min(second_look_deadline,

@@ -6,10 +6,11 @@
 
 namespace gpulaunch {
 
-VerifyRequest verify_request(const JobRequest& request, const ProgramFacts& program) {
+VerifyRequest verify_request(const JobRequest& request, const Preparation& job) {
   VerifyRequest verify = request.verify;
   verify.skipped_ids = request.skipped_ids;
-  verify.nccl = program.nccl;
+  verify.nccl = job.program.nccl;
+  verify.cluster = job.cluster;
   // With no program, the NCCL that the loader finds is itself what is being asked about.
   if (request.argv.empty()) verify.nccl.sure = true;
   return verify;
@@ -17,7 +18,7 @@ VerifyRequest verify_request(const JobRequest& request, const ProgramFacts& prog
 
 void verify_job(const JobRequest& request, const Preparation& job, JobRecord& record) {
   const Verification verification =
-      verify_plan(job.machine, job.plan, verify_request(request, job.program), job.env);
+      verify_plan(job.machine, job.plan, verify_request(request, job), job.env);
   add_verification(record, verification);
   if (request.output.verbose) {
     for (const std::string& line : startup_table(verification.startup)) tell("  " + line + "\n");

@@ -6,7 +6,7 @@
 namespace gpulaunch {
 
 /// The request's verification, with the NCCL that the program will use.
-VerifyRequest verify_request(const JobRequest& request, const ProgramFacts& program);
+VerifyRequest verify_request(const JobRequest& request, const Preparation& job);
 
 /// Verifies the planned ranks and says what was proved. Throws Refusal if the job must not start.
 void verify_job(const JobRequest& request, const Preparation& job, JobRecord& record);

@@ -28,4 +28,9 @@ std::string private_path(std::string_view name) {
   return path;
 }
 
+std::vector<std::string>& own_arguments() {
+  static std::vector<std::string> arguments;
+  return arguments;
+}
+
 }  // namespace gpulaunch

@@ -63,6 +63,13 @@ void Channel::read() {
   }
 }
 
+void Channel::leave_open() {
+  readable_.reset();
+  writable_.reset();
+  queue_.clear();
+  socket_.release();
+}
+
 void Channel::close(int reason) {
   readable_.reset();
   writable_.reset();

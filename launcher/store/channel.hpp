@@ -40,6 +40,9 @@ class Channel {
   [[nodiscard]] bool is_sending() const { return !queue_.empty(); }
   [[nodiscard]] int socket() const { return socket_.get(); }
 
+  /// Stops using the socket, and lets it close only when the process exits.
+  void leave_open();
+
  private:
   void read();
   void write();

@@ -73,6 +73,10 @@ class Job::Running {
   }
 
   void act(JobState::Action action) {
+    const Outcome& outcome = state.outcome();
+    if (spec.on_ending && outcome.ending != Ending::success && !std::exchange(announced_, true)) {
+      spec.on_ending(outcome.ending, outcome.status);
+    }
     if (gone_) return;
     if (action.signal == SIGKILL) {
       kill_all();
@@ -132,7 +136,9 @@ class Job::Running {
   }
 
   void interrupt(int signal, bool insists) {
-    act(state.on_signal(signal, insists, Clock::now()));
+    const JobState::Action action = state.on_signal(signal, insists, Clock::now());
+    if (spec.longest_signal_grace) state.kill_by(Clock::now() + *spec.longest_signal_grace);
+    act(action);
     if (gone_ || state.is_killing() || spec.internal || hint_) return;
     hint_ = loop.after(1s, [this] {
       if (gone_ || state.is_killing()) return;
@@ -252,6 +258,7 @@ class Job::Running {
   std::vector<RankExit> exits_;
   std::set<int> spared_;
   bool gone_ = false;
+  bool announced_ = false;
   bool had_ctrl_c_ = false;
   bool suspended_ = false;
   EventLoop::Handle signal_wait_;
@@ -275,6 +282,10 @@ void Job::stop(int status, std::optional<Finding> reason) {
   if (is_ending()) return;
   if (reason) running_->findings.push_back(std::move(*reason));
   running_->act(running_->state.on_stop(Ending::stopped, status, Clock::now()));
+}
+
+void Job::end_with_peer(Ending ending, int status) {
+  running_->act(running_->state.on_stop(ending, status, Clock::now()));
 }
 
 bool Job::is_ending() const { return running_->state.is_ending(); }

@@ -28,6 +28,8 @@ class Job {
   void show_status(std::string_view text);
   /// Ends the job as a failure does: TERM, the grace time, KILL. Ignored if it is already ending.
   void stop(int status, std::optional<Finding> reason);
+  /// Ends the job as if what has ended it on another node had happened here.
+  void end_with_peer(Ending ending, int status);
   [[nodiscard]] bool is_ending() const;
 
   /// A child that is no part of any rank, such as the watcher. It gets none of the job's signals,

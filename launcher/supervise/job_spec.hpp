@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "launcher/model/outcome.hpp"
 #include "runtime/base/duration.hpp"
 #include "runtime/base/environment.hpp"
 
@@ -39,9 +40,14 @@ struct JobSpec {
   bool internal = false;
   std::optional<bool> tag;        // Default: with several ranks, but not on a redirected stdout.
   std::optional<Duration> grace;  // Default: 30 s after a signal, 5 s after a failure.
+  /// For an outer launcher that follows its signal with SIGKILL. It also shortens a grace under
+  /// way.
+  std::optional<Duration> longest_signal_grace;
   std::optional<Duration> timeout;
   /// Called for each rank whose own process has ended, with its status.
   std::function<void(int rank, int status)> on_exit;
+  /// Called once, when the job begins to end in any way but success, with the status.
+  std::function<void(Ending, int)> on_ending;
   /// Whether a rank's last output shows that it is failing by itself. When another rank fails
   /// first, such a one is given the grace time to exit with its own status, and gets no TERM.
   std::function<bool(std::string_view)> is_failing;

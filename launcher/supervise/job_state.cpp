@@ -26,11 +26,7 @@ JobState::JobState(size_t ranks, std::optional<Duration> grace, std::optional<Ti
 JobState::Action JobState::on_exit(int status, TimePoint now) {
   --ranks_left_;
   if (is_ending()) return {};
-  if (status != 0) {
-    begin_ending(Ending::rank_failed, status, failure_grace, now);
-    enter(Phase::sparing, kill_at_ - std::min<Duration>(1s, grace_ / 2));
-    return {SIGTERM, Whom::healthy_ranks};
-  }
+  if (status != 0) return on_stop(Ending::rank_failed, status, now);
   if (ranks_left_ == 0) enter(Phase::lingering, now + linger_time);
   return {};
 }
@@ -47,8 +43,17 @@ JobState::Action JobState::on_signal(int signal, bool insists, TimePoint now) {
 
 JobState::Action JobState::on_stop(Ending ending, int status, TimePoint now) {
   if (is_ending()) return {};
-  begin_ending(ending, status, ending == Ending::timed_out ? checkpoint_grace : failure_grace, now);
-  return {SIGTERM};
+  const bool may_save = ending == Ending::timed_out || ending == Ending::interrupted;
+  begin_ending(ending, status, may_save ? checkpoint_grace : failure_grace, now);
+  if (ending != Ending::rank_failed) return {SIGTERM};
+  enter(Phase::sparing, kill_at_ - std::min<Duration>(1s, grace_ / 2));
+  return {SIGTERM, Whom::healthy_ranks};
+}
+
+void JobState::kill_by(TimePoint limit) {
+  if (phase_ != Phase::sparing && phase_ != Phase::stopping) return;
+  kill_at_ = std::min(kill_at_, limit);
+  deadline_ = std::min(deadline_.value_or(limit), limit);
 }
 
 JobState::Action JobState::on_time(TimePoint now) {

@@ -22,6 +22,8 @@ class JobState {
   /// `insists` is a Ctrl-C after another.
   Action on_signal(int signal, bool insists, TimePoint now);
   Action on_stop(Ending ending, int status, TimePoint now);
+  /// Cuts short the grace of a job that is ending.
+  void kill_by(TimePoint limit);
   /// Call it at deadline(), or at any time.
   Action on_time(TimePoint now);
   [[nodiscard]] std::optional<TimePoint> deadline() const;

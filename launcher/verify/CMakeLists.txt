@@ -1,1 +1,2 @@
-gpulaunch_library(verify DEPENDS base json machine model process report store supervise verifier)
+gpulaunch_library(verify DEPENDS base json machine model process report store cluster
+  supervise verifier)

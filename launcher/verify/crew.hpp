@@ -11,7 +11,8 @@ namespace gpulaunch {
 /// Decides which trials to run, and gives what it made of them.
 using Lead = std::function<std::string(const Roster&, const RunTrial&)>;
 
-/// Calls `lead` with the whole job's ranks, and gives its answer.
+/// Collective. The first agent calls `lead` with the whole job's ranks, all run the trials that it
+/// asks for, and all get its answer.
 std::string run_trials(const Machine& machine, const VerifierLaunch& launch, const Lead& lead);
 
 }  // namespace gpulaunch

@@ -72,7 +72,7 @@ void explain_crashes(Reports& reports, const Outcome& outcome) {
 
 }  // namespace
 
-Reports run_local_trial(EventLoop& loop, StoreServer& store, const VerifierLaunch& launch,
+Reports run_local_trial(Cluster& cluster, StoreServer& store, const VerifierLaunch& launch,
                         const Trial& trial, const std::string& name) {
   TrialState state(trial);
   std::map<int, std::string> halt_keys;
@@ -99,10 +99,12 @@ Reports run_local_trial(EventLoop& loop, StoreServer& store, const VerifierLaunc
     }
   });
 
+  EventLoop& loop = cluster.loop();
   Job job(loop, std::move(spec));
   const EventLoop::Handle ticker = loop.every(tick, [&] {
     for (const int rank : state.advance(tick)) store.set(halt_keys.at(rank), "");
-    if (state.only_stuck_ranks_remain()) job.stop(exit_status::timeout, std::nullopt);
+    if (state.only_stuck_ranks_remain() || cluster.aborted()) job.stop(exit_status::timeout, std::nullopt);
+    if (!cluster.is_first()) return;
     const std::string wait = state.long_wait();
     job.show_status(
         wait.empty() ? "" : fmt::format("gpulaunch: {}: waiting for {}", trial.purpose, wait));

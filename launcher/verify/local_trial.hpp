@@ -3,7 +3,7 @@
 #include <string>
 
 #include "launcher/model/plan.hpp"
-#include "launcher/process/event_loop.hpp"
+#include "launcher/cluster/cluster.hpp"
 #include "launcher/store/store_server.hpp"
 #include "launcher/verify/trial.hpp"
 
@@ -14,11 +14,12 @@ struct VerifierLaunch {
   const Plan& plan;
   const Environment& env;
   std::string nccl_path;
+  Cluster* cluster = nullptr;
 };
 
 /// Runs those of this agent's ranks that are in the trial, and gives their last reports. `name`
 /// must be the same on every agent, and new to the store. Throws Refusal if it is interrupted.
-Reports run_local_trial(EventLoop& loop, StoreServer& store, const VerifierLaunch& launch,
+Reports run_local_trial(Cluster& cluster, StoreServer& store, const VerifierLaunch& launch,
                         const Trial& trial, const std::string& name);
 
 }  // namespace gpulaunch

@@ -57,7 +57,7 @@ Verification verify_plan(const Machine& machine, const Plan& plan, const VerifyR
 
   const auto is_set = [&](const NcclSwitch& wanted) { return is_in_force(wanted, machine, env); };
   const std::string answer = run_trials(
-      machine, {plan, env, request.nccl.copy.path}, [&](const Roster& roster, const RunTrial& run) {
+      machine, {plan, env, request.nccl.copy.path, request.cluster}, [&](const Roster& roster, const RunTrial& run) {
         const Verification found =
             conduct_verification({roster, request, plan.simulated, is_set, run});
         return encode(found).set("findings", encode(found.findings)).compact();

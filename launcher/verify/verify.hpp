@@ -13,6 +13,8 @@
 
 namespace gpulaunch {
 
+class Cluster;
+
 struct VerifyRequest {
   VerifyLevel level = VerifyLevel::all_reduce;
   std::optional<Duration>
@@ -22,6 +24,7 @@ struct VerifyRequest {
   std::optional<double> min_bus_gbps;
   bool preflight = false;  // For `check`: it also looks into a bandwidth that is merely low.
   std::vector<std::string> skipped_ids;
+  Cluster* cluster = nullptr;  // If other agents take part, which must all make the same call.
 };
 
 /// Runs the verifier as the ranks of `plan`, whose environments must be complete, on top of `env`.

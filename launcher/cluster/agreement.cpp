@@ -1,0 +1,74 @@
+#include "launcher/cluster/agreement.hpp"
+
+#include <fmt/core.h>
+
+#include <map>
+#include <set>
+
+#include "launcher/cluster/host_list.hpp"
+
+namespace gpulaunch {
+namespace {
+
+constexpr size_t most_variants = 4;
+
+struct Cause {
+  size_t first_account = 0;
+  size_t place = 0;  // Of its last finding among the merged.
+  std::vector<std::string> hosts;
+  std::set<std::string> known_hosts;
+  std::set<std::string> summaries;
+  std::vector<std::string> variants;
+};
+
+}  // namespace
+
+std::vector<int> share_out(int ranks, const std::vector<int>& room) {
+  std::vector<int> shares(room.size(), 1);
+  int left = ranks - static_cast<int>(room.size());
+  for (const bool within_room : {true, false}) {
+    for (int before = -1; left > 0 && left != before;) {
+      before = left;
+      for (size_t agent = 0; agent < room.size() && left > 0; ++agent) {
+        if (within_room && shares[agent] >= room[agent]) continue;
+        ++shares[agent];
+        --left;
+      }
+    }
+  }
+  return shares;
+}
+
+Findings merge_findings(const std::vector<HostFindings>& accounts) {
+  Findings merged;
+  std::map<std::pair<std::string, Severity>, Cause> causes;
+  std::set<std::string> hosts;
+  for (size_t account = 0; account < accounts.size(); ++account) {
+    const std::string& host = accounts[account].host;
+    hosts.insert(host);
+    for (const Finding& finding : accounts[account].findings) {
+      Cause& cause =
+          causes.try_emplace({finding.id, finding.severity}, Cause{account}).first->second;
+      if (cause.known_hosts.insert(host).second) cause.hosts.push_back(host);
+      const bool is_new = cause.summaries.insert(finding.summary).second;
+      if (account == cause.first_account) {
+        cause.place = merged.size();
+        merged.push_back(finding);
+      } else if (is_new && cause.variants.size() < most_variants) {
+        cause.variants.push_back(fmt::format("{}: {}", host, finding.summary));
+      }
+    }
+  }
+  for (const auto& [key, cause] : causes) {
+    std::vector<std::string>& evidence = merged[cause.place].evidence;
+    if (hosts.size() > 1) {
+      evidence.push_back(cause.hosts.size() == hosts.size()
+                             ? fmt::format("on all {} nodes", hosts.size())
+                             : "on " + name_hosts(cause.hosts));
+    }
+    evidence.insert(evidence.end(), cause.variants.begin(), cause.variants.end());
+  }
+  return merged;
+}
+
+}  // namespace gpulaunch

@@ -1,0 +1,215 @@
+#include "launcher/cluster/cluster.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "launcher/cluster/host_list.hpp"
+#include "launcher/cluster/reception.hpp"
+#include "launcher/cluster/sockets.hpp"
+#include "launcher/cluster/visit.hpp"
+
+namespace gpulaunch {
+namespace {
+
+using namespace std::chrono_literals;
+
+// The first agent keeps each deadline, since it knows who is missing. A guest's is for when that
+// agent is itself stuck.
+constexpr Duration first_agents_allowance = 30s;
+// Enough for the first agent to end its own ranks and print.
+constexpr Duration time_for_last_words = 45s;
+
+}  // namespace
+
+Cluster::Cluster(Meeting meeting) : meeting_(std::move(meeting)) {
+  if (size() == 1) return;
+  values_.resize(is_first() ? static_cast<size_t>(size()) : 1);
+  if (is_first()) {
+    Guests guests = receive_guests(loop_, meeting_);
+    links_ = std::move(guests.links);
+    first_address_ = std::move(guests.address);
+    for (int agent = 1; agent < size(); ++agent) {
+      links_[static_cast<size_t>(agent)].channel->set_handlers(handlers_for(agent));
+    }
+    send_to_all({"value", wire::pack({first_address_, own_host_name()})});
+    return;
+  }
+  links_.push_back(visit_first(loop_, meeting_, handlers_for(0)));
+  try {
+    const wire::Message first = wire::unpack(await_answer(meeting_.join_timeout));
+    first_address_ = wire::text_at(first, 0);
+    links_[0].host = wire::text_at(first, 1);
+  } catch (const Refusal&) {
+    return;  // The next collective call throws it again, where `leave` can follow.
+  }
+}
+
+Cluster::~Cluster() = default;
+
+std::string Cluster::own_address() const {
+  if (is_first()) return first_address_;
+  return local_end(links_[0].channel->socket()).host;
+}
+
+std::string Cluster::name_agent(int agent) const {
+  std::string host;
+  if (agent == index()) {
+    host = own_host_name();
+  } else if (agent < std::ssize(links_)) {
+    host = links_[static_cast<size_t>(agent)].host;
+  }
+  return fmt::format("{} {}{}", meeting_.noun, agent, host.empty() ? "" : " (" + host + ")");
+}
+
+Channel::Handlers Cluster::handlers_for(int agent) {
+  return {[this, agent](wire::Message message) { receive(agent, std::move(message)); },
+          [this, agent](int error) { lose(agent, error); }};
+}
+
+void Cluster::receive(int agent, wire::Message message) {
+  if (message[0] == "value") {
+    auto& values = values_[static_cast<size_t>(agent)];
+    values.push_back(wire::text_at(message, 1));
+    if (values.size() == 1) ++agents_with_values_;
+    if (!is_first()) listener_ = nullptr;
+  } else if (message[0] == "abort") {
+    first_knows_ = true;
+    abort(to_abort(message));
+  } else if (listener_) {
+    listener_(agent, std::move(message));
+  } else {
+    backlog_.emplace_back(agent, std::move(message));
+  }
+}
+
+void Cluster::lose(int agent, int error) {
+  first_gone_ = agent == 0;
+  // The first agent may exit as soon as it has given its last answer.
+  if (leaving_ || (first_gone_ && !values_[0].empty())) return;
+  abort({exit_status::refused, {lost_agent(name_agent(agent), error, meeting_.link_timeout)}});
+}
+
+void Cluster::abort(Abort reason) {
+  if (aborted_) return;
+  if (is_first() || !first_knows_) send_to_all(to_message(reason));
+  aborted_ = std::move(reason);
+  if (const auto callback = std::exchange(on_abort_, nullptr)) callback();
+}
+
+void Cluster::throw_if_aborted() const {
+  if (aborted_) throw Refusal(aborted_->findings, aborted_->status);
+}
+
+void Cluster::listen(Listener listener) {
+  listener_ = std::move(listener);
+  if (!listener_) return;
+  for (auto& [agent, message] : std::exchange(backlog_, {})) listener_(agent, std::move(message));
+}
+
+void Cluster::send(int agent, const SharedFrame& frame) {
+  links_.at(static_cast<size_t>(agent)).channel->send(frame);
+}
+
+void Cluster::send_to_all(const wire::Message& message) {
+  const SharedFrame frame = share_frame(message);
+  for (const Link& link : links_) {
+    if (link.channel) link.channel->send(frame);
+  }
+}
+
+bool Cluster::wait(std::optional<Duration> timeout, const std::function<bool()>& done) {
+  bool late = false;
+  const auto timer = timeout ? loop_.after(*timeout, [&] { late = true; }) : nullptr;
+  loop_.run_until([&] { return late || done(); });
+  return done();
+}
+
+std::string Cluster::name_awaited() const {
+  std::vector<std::string> names;
+  for (size_t agent = 1; agent < values_.size(); ++agent) {
+    if (values_[agent].empty()) names.push_back(name_agent(static_cast<int>(agent)));
+  }
+  return is_first() ? name_hosts(names) : name_agent(0);
+}
+
+std::vector<std::string> Cluster::gather(std::string value, std::string_view step,
+                                         std::optional<Duration> timeout) {
+  throw_if_aborted();
+  if (!is_first()) {
+    send_to_all({"value", std::move(value)});
+    return {};
+  }
+  if (!wait(timeout,
+            [this] { return aborted_ || std::cmp_equal(agents_with_values_ + 1, size()); })) {
+    abort(
+        {exit_status::refused, {stuck_agent(name_awaited(), step, timeout.value_or(Duration{}))}});
+  }
+  throw_if_aborted();
+  std::vector<std::string> gathered{std::move(value)};
+  for (size_t agent = 1; agent < values_.size(); ++agent) {
+    gathered.push_back(std::move(values_[agent].front()));
+    values_[agent].pop_front();
+    if (values_[agent].empty()) --agents_with_values_;
+  }
+  return gathered;
+}
+
+std::string Cluster::await_answer(std::optional<Duration> timeout) {
+  if (timeout) *timeout += first_agents_allowance;
+  auto& values = values_[0];
+  if (!wait(timeout, [&] { return aborted_ || first_gone_ || !values.empty(); })) {
+    abort({exit_status::refused,
+           {stuck_agent(name_agent(0), "its part", timeout.value_or(Duration{}))}});
+    first_gone_ = true;
+  }
+  if (values.empty()) {
+    abort({exit_status::refused, {lost_agent(name_agent(0), 0, meeting_.link_timeout)}});
+    throw_if_aborted();
+  }
+  std::string value = std::move(values.front());
+  values.pop_front();
+  return value;
+}
+
+std::string Cluster::scatter(const std::vector<std::string>& values,
+                             std::optional<Duration> timeout) {
+  if (!is_first()) return await_answer(timeout);
+  throw_if_aborted();
+  listener_ = nullptr;
+  for (int agent = 1; agent < size(); ++agent) {
+    send(agent, share_frame({"value", values.at(static_cast<size_t>(agent))}));
+  }
+  return values.at(0);
+}
+
+std::string Cluster::broadcast(const std::string& value, std::optional<Duration> timeout) {
+  if (!is_first()) return await_answer(timeout);
+  throw_if_aborted();
+  listener_ = nullptr;
+  send_to_all({"value", value});
+  return value;
+}
+
+bool Cluster::leave() {
+  leaving_ = true;
+  listener_ = nullptr;
+  on_abort_ = nullptr;
+  if (!is_first()) {
+    wait(time_for_last_words, [this] { return first_gone_; });
+    return first_knows_ || !aborted_;
+  }
+  const auto is_sending = [](const Link& link) {
+    return link.channel && link.channel->is_sending();
+  };
+  wait(meeting_.link_timeout, [&] { return std::ranges::none_of(links_, is_sending); });
+  // The others exit when these close, and an outer launcher then kills what is left. So they must
+  // outlast this agent's last words, which `main` prints.
+  for (const Link& link : links_) {
+    if (link.channel) link.channel->leave_open();
+  }
+  return true;
+}
+
+}  // namespace gpulaunch

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/base/duration.hpp"
+
+namespace gpulaunch {
+
+struct Endpoint {
+  std::string host;  // A name or an address, without brackets.
+  int port = 0;
+};
+
+struct HostSlots {
+  std::string name;
+  std::optional<int> slots;
+  bool operator==(const HostSlots&) const = default;
+};
+
+/// What a command line says about the job's nodes.
+struct ClusterRequest {
+  bool standalone = false;  // Whatever started it, this gpulaunch is a whole job.
+  std::optional<int> ranks_per_node;
+  std::optional<int> nodes;
+  std::optional<int> node_rank;
+  std::optional<Endpoint> rendezvous;
+  std::optional<std::string> hosts;
+  std::optional<std::string> hostfile;
+  std::vector<std::string> exports;      // -x: NAME, or NAME=VALUE.
+  std::optional<Duration> join_timeout;  // For every agent to arrive.
+  std::optional<Duration> link_timeout;  // For a node that has fallen silent.
+};
+
+inline constexpr int default_rendezvous_port = 29400;
+inline constexpr Duration default_join_timeout = std::chrono::minutes(5);
+inline constexpr Duration default_link_timeout = std::chrono::seconds(20);
+
+/// Reads "a:29400", "a", "[::1]:29400" and "tcp://a:29400". Throws Failure with what it must be.
+Endpoint parse_endpoint(std::string_view text);
+std::string format_endpoint(const Endpoint& endpoint);
+
+}  // namespace gpulaunch

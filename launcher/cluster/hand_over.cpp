@@ -1,0 +1,167 @@
+#include "launcher/cluster/hand_over.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "launcher/cluster/role.hpp"
+#include "launcher/cluster/task_layout.hpp"
+#include "runtime/base/text.hpp"
+
+namespace gpulaunch {
+namespace {
+
+using Words = std::vector<std::string>;
+
+void add(Words& words, const Words& more) { words.insert(words.end(), more.begin(), more.end()); }
+
+Words names_to_pass(const HandOverInput& input, const Environment& env) {
+  Words names;
+  for (const auto& [name, value] : env) {
+    const auto is_asked = [&wanted = name](const std::string& entry) {
+      return split(entry, '=').front() == wanted;
+    };
+    if (name == "PATH" || name == "LD_LIBRARY_PATH" || name.starts_with("NCCL_") ||
+        name.starts_with("GPULAUNCH_") ||
+        (name.starts_with("CUDA_") && name != "CUDA_VISIBLE_DEVICES") ||
+        std::ranges::any_of(input.request.exports, is_asked)) {
+      names.push_back(name);
+    }
+  }
+  return names;
+}
+
+std::string spell_hosts(const TaskLayout& layout) {
+  Words entries;
+  for (const HostSlots& host : layout.hosts)
+    entries.push_back(fmt::format("{}:{}", host.name, host.slots.value_or(1)));
+  return join(entries, ",");
+}
+
+// gpulaunch binds each rank near its GPU, and counts GPUs where mpirun would count cores.
+Words open_mpi_options(const HandOverInput& input, const TaskLayout& layout,
+                       const Environment& env) {
+  Words words{"-n", std::to_string(layout.tasks), "--bind-to", "none", "--oversubscribe"};
+  if (input.is_root) words.emplace_back("--allow-run-as-root");
+  if (!layout.hosts.empty()) {
+    add(words, {"--host", spell_hosts(layout), "--map-by", "slot"});
+  } else if (input.allocation) {
+    add(words, {"--map-by", fmt::format("ppr:{}:node", layout.most_on_a_node())});
+  }
+  if (layout.leaves_this_node) {
+    for (const std::string& name : names_to_pass(input, env)) add(words, {"-x", name});
+  }
+  return words;
+}
+
+Words hydra_options(const HandOverInput& input, const TaskLayout& layout, const Environment& env) {
+  Words words{"-n", std::to_string(layout.tasks)};
+  if (!layout.hosts.empty()) {
+    add(words, {"-hosts", spell_hosts(layout)});
+  } else if (input.allocation) {
+    add(words, {"-ppn", std::to_string(layout.most_on_a_node())});
+  }
+  // By default it would pass everything on, this node's mask too.
+  if (layout.leaves_this_node) add(words, {"-genvlist", join(names_to_pass(input, env), ",")});
+  return words;
+}
+
+// The step's one task on each node must get all that the job has there, whatever tasks the job was
+// asked for with. The agents end a failed job themselves, and srun must not cut the summary off.
+Words srun_options(const TaskLayout& layout, Environment& env) {
+  Words words{fmt::format("--nodes={}", layout.nodes),
+              fmt::format("--ntasks={}", layout.nodes),
+              "--ntasks-per-node=1",
+              "--whole",
+              "--cpu-bind=none",
+              "--kill-on-bad-exit=0",
+              "--wait=60",
+              "--export=ALL"};
+  if (env.contains("SLURM_STEP_ID")) words.emplace_back("--overlap");
+  const auto gpus = lookup(env, "SLURM_GPUS_ON_NODE");
+  if (gpus && env.contains("SLURM_GPUS_PER_TASK")) words.push_back("--gpus-per-task=" + *gpus);
+  for (const char* name :
+       {"CUDA_VISIBLE_DEVICES", "SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_TRES_PER_TASK",
+        "SLURM_GPUS_PER_TASK", "SLURM_NTASKS_PER_GPU", "SLURM_GPU_BIND", "SLURM_TRES_BIND"}) {
+    env.erase(name);
+  }
+  return words;
+}
+
+struct Mpirun {
+  std::string path;
+  bool is_hydra = false;
+};
+
+Mpirun mpirun_of_program(const HandOverInput& input, const MpiUse& mpi, int tasks) {
+  if (mpi.family != MpiFamily::unknown && !mpi.launcher.empty())
+    return {mpi.launcher, mpi.family == MpiFamily::mpich};
+  throw Refusal(Finding{
+      .id = "mpi-needs-launcher",
+      .summary = fmt::format("{}, so without its own mpirun it would be {} worlds of one",
+                             mpi.evidence, tasks),
+      .evidence = {mpi.library.empty() ? "which MPI it uses could not be told"
+                                       : "no mpirun was found for " + mpi.library},
+      .fix = fmt::format("mpirun -n {} gpulaunch {}", tasks, shell_command(input.command_line)),
+      .skippable = true});
+}
+
+Mpirun any_mpirun(const HandOverInput& input) {
+  std::optional<Mpirun> hydra;
+  for (const char* name : {"mpirun", "mpirun.openmpi", "mpiexec"}) {
+    const auto found = input.find(name);
+    if (!found) continue;
+    const bool is_hydra = contains(found->second, "hydra") || contains(found->second, "/intel/");
+    if (!is_hydra) return {found->first};
+    if (!hydra) hydra = {found->first, true};
+  }
+  if (hydra) return *hydra;
+  throw Refusal(Finding{
+      .id = "outer-launcher-missing",
+      .summary = "mpirun starts the other nodes, and there is none on PATH",
+      .fix =
+          "install Open MPI (`conda install -c conda-forge openmpi`, or `module load openmpi`); or "
+          "start each node by hand, with --nnodes, --node-rank and --rendezvous"});
+}
+
+std::string find_srun(const HandOverInput& input) {
+  if (const auto found = input.find("srun")) return found->first;
+  throw Refusal(Finding{
+      .id = "outer-launcher-missing",
+      .summary = "srun starts the nodes of this Slurm job, and there is none on PATH",
+      .fix = "in a container, start it from outside: srun apptainer exec IMAGE gpulaunch ...; or "
+             "add --standalone to use this node alone"});
+}
+
+}  // namespace
+
+std::optional<HandOver> plan_hand_over(const HandOverInput& input) {
+  const std::optional<TaskLayout> layout = lay_out_tasks(input);
+  if (!layout) return std::nullopt;
+  HandOver hand_over{.env = input.env};
+  Environment& env = hand_over.env;
+  Words& argv = hand_over.argv;
+  env[hand_over_variable] = layout->task_is_rank ? "ranks" : "nodes";
+
+  const bool in_slurm = input.allocation && input.allocation->scheduler == Scheduler::slurm;
+  if (in_slurm && layout->hosts.empty() && !input.mpi) {
+    argv = {find_srun(input)};
+    add(argv, srun_options(*layout, env));
+  } else {
+    // mpirun would take the rest for a second program, and run it.
+    if (std::ranges::count(input.command_line, ":") > 0) {
+      reject_usage("mpirun cannot pass on an argument that is a lone ':'",
+                   "put the command in a script, and run that");
+    }
+    const Mpirun mpirun =
+        input.mpi ? mpirun_of_program(input, *input.mpi, layout->tasks) : any_mpirun(input);
+    argv = {mpirun.path};
+    add(argv, mpirun.is_hydra ? hydra_options(input, *layout, env)
+                              : open_mpi_options(input, *layout, env));
+  }
+  argv.push_back(input.own_path);
+  add(argv, input.command_line);
+  return hand_over;
+}
+
+}  // namespace gpulaunch

@@ -1,0 +1,66 @@
+#pragma once
+
+// The agents of a job connect to the first, and each side proves that it knows the job's secret:
+//
+//   first:  "gpulaunch"  VERSION  JOB  NONCE
+//   guest:  "join"  VERSION  NONCE  PROOF  INDEX  SIZE  HOST  ADDRESSES_THAT_ANSWERED...
+//   first:  "welcome" PROOF  |  "rejected" FINDING_ID SUMMARY
+//
+// Every version must keep these three, so that any two can tell their users that they differ.
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "launcher/cluster/cluster_request.hpp"
+#include "launcher/model/finding.hpp"
+#include "launcher/store/channel.hpp"
+
+namespace gpulaunch {
+
+/// How one agent finds the others.
+struct Meeting {
+  int index = 0;
+  int size = 1;
+  std::string noun = "node";  // What the user calls an agent: "node" or "task".
+  std::string version = own_version();
+
+  /// By hand: where the first agent listens, and the secret, which may be empty.
+  std::optional<Endpoint> endpoint;
+  std::string secret;
+
+  /// Under an outer launcher: a name for the job, fit for a file, and where to post the invitation.
+  /// With no folders, all agents are on this node and no port is opened.
+  std::string job;
+  std::vector<std::string> folders;
+  std::vector<std::string> expected_hosts;  // If the launcher tells.
+
+  Duration join_timeout = default_join_timeout;
+  Duration link_timeout = default_link_timeout;
+  /// Called once, after some seconds, with what is being waited for.
+  std::function<void(const std::string&)> on_long_wait;
+
+  static std::string own_version();
+};
+
+/// A connection to another agent that has proved itself.
+struct Link {
+  std::unique_ptr<Channel> channel;
+  std::string host;
+  std::vector<std::string> answered;  // Those of the first agent's addresses that it reaches.
+};
+
+inline constexpr size_t largest_greeting_bytes = 8192;
+inline constexpr Duration long_wait = std::chrono::seconds(5);
+
+/// Where agents on the first one's node meet it. The kernel vouches for the user at each end.
+std::string local_address_of(const Meeting& meeting);
+/// `role` is "first" or "guest", so that neither can play the other's proof back.
+std::string prove(const std::string& secret, std::string_view role, const std::string& first_nonce,
+                  const std::string& guest_nonce);
+/// For a rejection, by either side.
+Finding rejection_finding(const std::string& id, const std::string& summary);
+
+}  // namespace gpulaunch

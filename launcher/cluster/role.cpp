@@ -1,0 +1,99 @@
+#include "launcher/cluster/role.hpp"
+
+#include <fmt/core.h>
+
+#include "launcher/cluster/digest.hpp"
+#include "launcher/cluster/invitation.hpp"
+#include "launcher/cluster/job_name.hpp"
+#include "runtime/base/text.hpp"
+
+namespace gpulaunch {
+namespace {
+
+constexpr const char* by_hand_example =
+    "on each node: --nnodes 2 --node-rank R --rendezvous FIRST_NODE:29400";
+
+void reject_contradictions(const ClusterRequest& request) {
+  const bool has_hosts = request.hosts || request.hostfile;
+  if (request.hosts && request.hostfile)
+    reject_usage("--hosts and --hostfile both name the nodes", "give one of them");
+  if (request.standalone && (has_hosts || request.nodes > 1)) {
+    reject_usage("--standalone keeps the job on this node, but several were asked for",
+                 "leave out --standalone");
+  }
+  if (!request.node_rank) return;
+  if (has_hosts) {
+    reject_usage(
+        "--node-rank is for starting each node by hand, but a list of hosts starts them all",
+        "leave out --node-rank");
+  }
+  if (*request.node_rank >= request.nodes.value_or(1)) {
+    reject_usage(request.nodes
+                     ? fmt::format("--node-rank {} is not below --nnodes {}: nodes count from 0",
+                                   *request.node_rank, *request.nodes)
+                     : "--node-rank needs --nnodes",
+                 by_hand_example);
+  }
+  if (request.nodes > 1 && !request.rendezvous)
+    reject_usage("--node-rank needs --rendezvous", by_hand_example);
+}
+
+void meet_at_endpoint(Role& role, const Endpoint& endpoint, const Environment& env) {
+  role.meeting.endpoint = endpoint;
+  // A secret that was mounted from a file often ends in a newline on some nodes alone.
+  role.meeting.secret = trim(lookup(env, token_variable).value_or(""));
+  if (!role.meeting.secret.empty()) return;
+  role.findings.push_back(
+      {.id = "rendezvous-open",
+       .severity = Severity::warning,
+       .summary = fmt::format("{} is not set, so anyone who reaches {} can join this job",
+                              token_variable, format_endpoint(endpoint)),
+       .fix = fmt::format("export {}=SECRET on every node; `openssl rand -hex 16` makes one",
+                          token_variable)});
+}
+
+void meet_by_job_name(Meeting& meeting, const OuterTask& task, const Environment& env) {
+  const auto name = name_job(task);
+  if (!name) {
+    throw Refusal(Finding{
+        .id = "rendezvous-unusable",
+        .summary = fmt::format(
+            "{} does not name this job, so its nodes cannot tell it from another", task.name),
+        .fix = "add --rendezvous FIRST_NODE:29400, and export GPULAUNCH_TOKEN"});
+  }
+  meeting.job = sha256(*name).substr(0, 24);
+  if (task.local_size != task.size) meeting.folders = invitation_folders(env);
+}
+
+}  // namespace
+
+Role choose_role(const ClusterRequest& request, const Environment& env) {
+  reject_contradictions(request);
+  Role role;
+  Meeting& meeting = role.meeting;
+  meeting.join_timeout = request.join_timeout.value_or(default_join_timeout);
+  meeting.link_timeout = request.link_timeout.value_or(default_link_timeout);
+  if (request.standalone) return role;
+
+  if (request.node_rank) {
+    meeting.index = *request.node_rank;
+    meeting.size = request.nodes.value_or(1);
+    role.by_hand = meeting.size > 1;
+  } else if (const auto task = find_outer_task(env)) {
+    role.task = task;
+    role.handed_over = lookup(env, hand_over_variable).value_or("");
+    meeting.index = task->rank;
+    meeting.size = task->size;
+    meeting.noun = "task";
+    meeting.expected_hosts = task->hosts;
+  }
+  if (meeting.size == 1) return role;
+  if (request.rendezvous) {
+    meet_at_endpoint(role, *request.rendezvous, env);
+  } else if (role.task) {
+    meet_by_job_name(meeting, *role.task, env);
+  }
+  return role;
+}
+
+}  // namespace gpulaunch

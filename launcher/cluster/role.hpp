@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+
+#include "launcher/cluster/meeting.hpp"
+#include "launcher/cluster/outer_launcher.hpp"
+#include "runtime/base/environment.hpp"
+
+namespace gpulaunch {
+
+inline constexpr const char* token_variable = "GPULAUNCH_TOKEN";
+/// Set by a gpulaunch that hands over, to say what it asked for: a task for each of the "ranks", or
+/// for each of the "nodes".
+inline constexpr const char* hand_over_variable = "GPULAUNCH_HAND_OVER";
+
+/// This gpulaunch's part in a job.
+struct Role {
+  std::optional<OuterTask> task;  // If another launcher started it, and numbers it.
+  bool by_hand = false;           // --node-rank numbers it, and its output is its own.
+  std::string handed_over;        // The value of hand_over_variable.
+  Meeting meeting;
+  Findings findings;
+
+  [[nodiscard]] bool is_alone() const { return !task && !by_hand; }
+};
+
+/// Throws Refusal if the options contradict each other, or the agents would have no way to meet.
+Role choose_role(const ClusterRequest& request, const Environment& env);
+
+}  // namespace gpulaunch

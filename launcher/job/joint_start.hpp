@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+
+#include "launcher/cause/diagnose.hpp"
+#include "launcher/cluster/shared_store.hpp"
+#include "launcher/job/prepare.hpp"
+#include "launcher/supervise/job.hpp"
+
+namespace gpulaunch {
+
+/// Ties one start of this agent's ranks to the other agents': one store, and one end.
+class JointStart {
+ public:
+  /// Completes `spec`, which must not outlive this.
+  JointStart(const Preparation& job, JobSpec& spec);
+  JointStart(const JointStart&) = delete;
+  JointStart& operator=(const JointStart&) = delete;
+  ~JointStart();
+
+  /// Job::wait, during which an end on any node is an end on this one.
+  Outcome wait(Job& ranks);
+
+  /// Collective. On the first agent, `outcome` becomes the whole job's and is diagnosed. The others
+  /// learn the ending, the status and the rank at fault. Throws Refusal if an agent is lost.
+  Diagnosis conclude(Outcome& outcome, Circumstances circumstances);
+
+ private:
+  void on_ending(int origin, Ending ending, int status);
+  void follow(Ending ending, int status);
+  void merge(const std::vector<std::string>& accounts, Outcome& outcome,
+             Circumstances& circumstances) const;
+
+  const Preparation& job_;
+  Cluster& cluster_;
+  SharedStore store_;
+  Duration patience_;
+  Job* ranks_ = nullptr;
+  std::optional<int> origin_;  // The agent on which the end began.
+  EventLoop::Handle follower_;
+  EventLoop::Handle deadline_;
+};
+
+}  // namespace gpulaunch

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <vector>
+
+#include "launcher/checks/checks.hpp"
+#include "launcher/job/agent.hpp"
+
+namespace gpulaunch {
+
+/// Collective: every agent's findings, with one for each cause.
+Findings pool_findings(Cluster& cluster, const JobRequest& request, Findings own);
+
+/// Collective: likewise, check by check. One that any agent could not make is unknown.
+std::vector<CheckResult> pool_results(Cluster& cluster, const JobRequest& request, std::vector<CheckResult> own);
+
+}  // namespace gpulaunch
