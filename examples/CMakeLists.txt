@@ -28,5 +28,15 @@ else()
   message(STATUS "Left out the example allreduce: it needs cudart and NCCL")
 endif()
 
+# MPI's C interface serves C++ too, and its own C++ bindings are long deprecated.
+find_package(MPI QUIET COMPONENTS C)
+if(TARGET cudart_and_nccl AND TARGET MPI::MPI_C)
+  add_executable(mpi_allreduce mpi_allreduce.cpp)
+  target_compile_definitions(mpi_allreduce PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+  target_link_libraries(mpi_allreduce PRIVATE cudart_and_nccl MPI::MPI_C)
+else()
+  message(STATUS "Left out the example mpi_allreduce: it needs cudart, NCCL and MPI")
+endif()
+
 # Its build folder has another name, since the program takes this one.
 add_subdirectory(xgb_trainer xgb_trainer.build)

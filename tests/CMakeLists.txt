@@ -17,5 +17,9 @@ foreach(folder IN LISTS folders)
   add_test(NAME unit.${folder} COMMAND ${folder}_test WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
 endforeach()
 
+# For scripts/benchmarks/cluster.py.
+add_executable(meet benchmarks/meet.cpp)
+target_link_libraries(meet PRIVATE gpulaunch_cluster)
+
 include(VendorHeaders)
 gpulaunch_hold_to_vendor_headers(driver_test)

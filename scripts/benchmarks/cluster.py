@@ -1,0 +1,91 @@
+#!/usr/bin/env python3
+"""What gpulaunch adds under mpirun, and how its rendezvous grows with the job.
+
+Usage: cluster.py [BUILD_FOLDER]. Every agent runs on this machine, over loopback.
+"""
+
+import os
+import shutil
+import socket
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+RUNS = 21
+SIZES = (64, 256, 1024)
+DEADLINE_S = 600
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def time_ms(command: list[str]) -> float | None:
+    """None if it hangs, as Open MPI now and then does when its tasks exit at once."""
+    start = time.perf_counter()
+    try:
+        subprocess.run(command, check=True, capture_output=True, timeout=10)
+    except subprocess.TimeoutExpired:
+        return None
+    return 1000 * (time.perf_counter() - start)
+
+
+def compare_under(mpirun: list[str], gpulaunch: str, tasks: int) -> None:
+    bare = [*mpirun, "-n", str(tasks)]
+    wrapped = [*bare, gpulaunch, "--simulate", "hgx-8", "--verify", "none"]
+    # In turns, so that both see the same noise.
+    pairs = [(time_ms([*bare, "true"]), time_ms([*wrapped, "true"])) for _ in range(RUNS)]
+    without, with_it = (statistics.median(filter(None, times)) for times in zip(*pairs))
+    print(f"| {mpirun[0]} | {tasks} | {without:.0f} | {with_it:.0f} | {with_it - without:+.0f} |")
+
+
+def time_rendezvous(meet: Path, agents: int) -> dict[str, float]:
+    runs = []
+    for _ in range(3):
+        command = [str(meet), str(agents), str(free_port())]
+        words = subprocess.check_output(command, text=True, timeout=DEADLINE_S).split()
+        runs.append(dict(zip(words[::2], map(float, words[1::2]))))
+    return {name: statistics.median(run[name] for run in runs) for name in runs[0]}
+
+
+def time_whole_job(gpulaunch: str, agents: int) -> float:
+    """From starting the first gpulaunch until the last has exited."""
+    options = ["--nnodes", str(agents), "--rendezvous", f"127.0.0.1:{free_port()}", "--no-gpu", "-q"]
+    env = {**os.environ, "GPULAUNCH_TOKEN": os.urandom(16).hex()}
+    start = time.perf_counter()
+    nodes = [
+        subprocess.Popen([gpulaunch, *options, "--node-rank", str(node), "true"], env=env, stdin=subprocess.DEVNULL)
+        for node in range(agents)
+    ]
+    if any([node.wait(DEADLINE_S) for node in nodes]):
+        raise SystemExit("a node failed")
+    return time.perf_counter() - start
+
+
+def main() -> None:
+    build = Path(sys.argv[1] if len(sys.argv) > 1 else "build").resolve()
+    gpulaunch = str(build / "bin" / "gpulaunch")
+    print(f"{len(os.sched_getaffinity(0))} CPUs, load average {os.getloadavg()[0]:.1f}\n")
+    print("| Launcher | Tasks | `true`, ms | Through gpulaunch, ms | Added |\n|---|---|---|---|---|")
+    open_mpi = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
+    for mpirun in (open_mpi, ["mpirun.mpich"]):
+        for tasks in (2, 4, 8) if shutil.which(mpirun[0]) else ():
+            compare_under(mpirun, gpulaunch, tasks)
+
+    print("\n| Agents | Meet and gather, s | All-gather, s | First agent, MiB | Any other, MiB | Whole job, s |")
+    print("|---|---|---|---|---|---|")
+    for agents in SIZES:
+        seen = time_rendezvous(build / "tests" / "meet", agents)
+        print(
+            f"| {agents} | {seen['meet_s']:.2f} | {seen['all_gather_s']:.2f} "
+            f"| {seen['first_kib'] / 1024:.1f} | {seen['others_kib'] / 1024:.1f} "
+            f"| {time_whole_job(gpulaunch, agents):.1f} |"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,215 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
+#include "launcher/cluster/agreement.hpp"
+#include "launcher/cluster/digest.hpp"
+#include "launcher/cluster/hand_over.hpp"
+#include "launcher/cluster/host_list.hpp"
+#include "launcher/cluster/role.hpp"
+#include "launcher/job/seating.hpp"
+#include "runtime/base/error.hpp"
+#include "runtime/base/text.hpp"
+
+namespace gpulaunch {
+namespace {
+
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::Not;
+
+/// Of NAME=VALUE words, in which + stands for a space.
+Environment variables(std::string_view assignments) {
+  Environment env;
+  for (const std::string_view word : split_words(assignments)) {
+    std::string value(split(word, '=')[1]);
+    std::replace(value.begin(), value.end(), '+', ' ');
+    env.emplace(split(word, '=')[0], value);
+  }
+  return env;
+}
+
+/// "Open MPI 2/4, 2 here", or "none".
+std::string task_in(std::string_view assignments) {
+  const auto task = find_outer_task(variables(assignments));
+  if (!task) return "none";
+  return task->name + ' ' + std::to_string(task->rank) + '/' + std::to_string(task->size) +
+         (task->local_size ? ", " + std::to_string(*task->local_size) + " here" : "");
+}
+
+TEST(OuterLauncher, IsKnownByItsVariables) {
+  EXPECT_EQ(task_in("PMI_RANK=3 PMI_SIZE=4 MPI_LOCALRANKID=1 MPI_LOCALNRANKS=2"),
+            "Hydra 3/4, 2 here");
+  EXPECT_EQ(task_in("MV2_COMM_WORLD_RANK=1 MV2_COMM_WORLD_SIZE=2"), "MVAPICH 1/2");
+  EXPECT_EQ(task_in("PALS_RANKID=1 PMI_RANK=1 PMI_SIZE=8 PALS_LOCAL_SIZE=4"), "PALS 1/8, 4 here");
+  EXPECT_EQ(task_in("FLUX_TASK_RANK=1 FLUX_JOB_SIZE=2 FLUX_JOB_NNODES=1 PMI_RANK=1"),
+            "Flux 1/2, 2 here");
+  EXPECT_EQ(task_in("JSM_NAMESPACE_RANK=5 JSM_NAMESPACE_SIZE=6"), "jsrun 5/6");
+  EXPECT_EQ(task_in("SLURM_PROCID=9 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=11 SLURM_NODEID=2 "
+                    "SLURM_STEP_TASKS_PER_NODE=4(x2),3 PMI_RANK=9 PMI_SIZE=11"),
+            "srun 9/11, 3 here");
+}
+
+TEST(OuterLauncher, MpirunInsideSlurmIsMpirun) {
+  EXPECT_EQ(task_in("SLURM_PROCID=0 SLURM_STEP_ID=0 SLURM_NTASKS=2 OMPI_COMM_WORLD_RANK=5 "
+                    "OMPI_COMM_WORLD_SIZE=8"),
+            "Open MPI 5/8");
+}
+
+TEST(OuterLauncher, ScriptsShellsAndRanksAreNoTasks) {
+  const std::string slurm = "SLURM_JOB_ID=7 SLURM_PROCID=0 SLURM_NTASKS=4 ";
+  EXPECT_EQ(task_in(slurm), "none");
+  EXPECT_EQ(task_in(slurm + "SLURM_STEP_ID=0 SLURM_PTY_PORT=4000"), "none");
+  EXPECT_EQ(task_in(slurm + "SLURM_STEP_ID=4294967290"), "none");
+  EXPECT_EQ(task_in(slurm + "SLURM_STEP_ID=0 GPULAUNCH_RANK=0"), "none");
+  EXPECT_THROW(task_in("OMPI_COMM_WORLD_RANK=4 OMPI_COMM_WORLD_SIZE=4"), Refusal);
+}
+
+TEST(Role, AJobOnOneNodeNeedsNoFolderAndTwoJobsHaveTwoNames) {
+  const std::string task = "HOME=/ OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=4 ";
+  const Role local =
+      choose_role({}, variables(task + "OMPI_COMM_WORLD_LOCAL_SIZE=4 PMIX_NAMESPACE=a"));
+  const Role wide =
+      choose_role({}, variables(task + "OMPI_COMM_WORLD_LOCAL_SIZE=2 PMIX_NAMESPACE=b"));
+  EXPECT_TRUE(local.meeting.folders.empty());
+  EXPECT_FALSE(wide.meeting.folders.empty());
+  EXPECT_NE(local.meeting.job, wide.meeting.job);
+  EXPECT_THROW(choose_role({}, variables(task + "OMPI_COMM_WORLD_LOCAL_SIZE=2")), Refusal);
+}
+
+TEST(Endpoint, IsReadAsPeopleWriteIt) {
+  EXPECT_EQ(format_endpoint(parse_endpoint(" tcp://node-1.lab:5 ")), "node-1.lab:5");
+  EXPECT_EQ(format_endpoint(parse_endpoint("[fd00::1]")), "[fd00::1]:29400");
+  for (const char* text :
+       {"", ":1", "a:", "a:0", "a:65536", "fd00::1", "[::1", "29400", "a b:1", "[a]1"}) {
+    EXPECT_THROW(parse_endpoint(text), Failure) << text;
+  }
+}
+
+TEST(HostList, ReadsEveryCommonSpelling) {
+  const std::vector<HostSlots> wanted{{"a", 2}, {"b", 1}};
+  for (const char* text : {"a slots=2\nb slots=1 max_slots=4\n",
+                           "\xef\xbb\xbf"
+                           "a:2\r\n\r\nb:1 # note\r\n",
+                           "a\rb\t1\ra", "a slots = 2\nb 1"}) {
+    EXPECT_EQ(parse_hostfile(text), wanted) << text;
+  }
+  EXPECT_EQ(parse_hosts("a, b:1,a,"), wanted);
+  EXPECT_THAT(parse_hosts("g[09-10,7]x"),
+              ElementsAre(HostSlots{"g09x"}, HostSlots{"g10x"}, HostSlots{"g7x"}));
+  for (const char* text :
+       {"", ",", "a:0", "a:x", "-oFlag", "g[1", "g[x]", "a$b", "g[1-999][1-999]"}) {
+    EXPECT_THROW(parse_hosts(text), Failure) << text;
+  }
+  EXPECT_THAT([] { parse_hostfile("a\nb c\n"); },
+              testing::ThrowsMessage<Failure>(HasSubstr("line 2")));
+}
+
+TEST(Digest, MatchesThePublishedVectors) {
+  EXPECT_EQ(sha256("abc"), "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
+  EXPECT_EQ(hmac_sha256("Jefe", "what do ya want for nothing?"),
+            "5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843");
+  EXPECT_EQ(hmac_sha256(std::string(131, '\xaa'),
+                        "Test Using Larger Than Block-Size Key - Hash Key First"),
+            "60e431591ee0b67f0d8a26aacbf5b77f8e0bc6213728c5140546040f0ee37f54");
+}
+
+struct Situation {
+  std::optional<int> ranks;
+  std::string hosts;
+  std::string env;
+  std::optional<MpiUse> mpi;
+  ClusterRequest request;
+};
+
+std::string hand_over(const Situation& situation) {
+  const Environment env = variables(situation.env);
+  const auto planned = plan_hand_over({
+      .request = situation.request,
+      .env = env,
+      .ranks = situation.ranks,
+      .hosts = situation.hosts.empty() ? std::vector<HostSlots>{} : parse_hosts(situation.hosts),
+      .allocation = find_allocation(env, "here"),
+      .mpi = situation.mpi,
+      .own_path = "gpulaunch",
+      .command_line = {"./app"},
+      .count_local_ranks = [] { return 4; },
+      .find = [](const std::string& name) { return std::pair(name, name); },
+  });
+  return planned ? join(planned->argv, " ") : "none";
+}
+
+TEST(HandOver, GoesToSrunOnlyWhenTheJobLeavesThisNode) {
+  const std::string two = "SLURM_JOB_ID=1 SLURM_JOB_NUM_NODES=2";
+  EXPECT_THAT(hand_over({8, "", two}),
+              AllOf(HasSubstr("srun --nodes=2 --ntasks=2 "), HasSubstr(" gpulaunch ./app")));
+  EXPECT_EQ(hand_over({1, "", two}), "none");
+  EXPECT_EQ(hand_over({4, "", two, {}, {.nodes = 1}}), "none");
+  EXPECT_EQ(hand_over({4, "", "SLURM_JOB_ID=1 SLURM_JOB_NODELIST=here"}), "none");
+  EXPECT_THAT(hand_over({4, "", "SLURM_JOB_ID=1 SLURM_JOB_NODELIST=there"}),
+              HasSubstr("srun --nodes=1"));
+}
+
+TEST(HandOver, PassesOnTheLibraryPathAndNcclButNotTheMask) {
+  const std::string line =
+      hand_over({8,
+                 "a,b",
+                 "LD_LIBRARY_PATH=l CUDA_HOME=h CUDA_VISIBLE_DEVICES=0 NCCL_DEBUG=i X=1 Y=2",
+                 {},
+                 {.exports = {"X"}}});
+  EXPECT_THAT(line, AllOf(HasSubstr("-n 2 "), HasSubstr("--host a:1,b:1"),
+                          HasSubstr("-x CUDA_HOME -x GPULAUNCH_HAND_OVER -x LD_LIBRARY_PATH -x "
+                                    "NCCL_DEBUG -x X gpulaunch")));
+}
+
+TEST(HandOver, FillsSlotsInOrderAndRefusesMoreRanksThanSlots) {
+  EXPECT_THAT(hand_over({5, "a:4,b:2,c:2"}),
+              AllOf(HasSubstr("-n 5 "), HasSubstr("--host a:4,b:1 ")));
+  EXPECT_THROW(hand_over({7, "a:4,b:2"}), Refusal);
+  EXPECT_THROW(hand_over({{}, "", "", {}, {.nodes = 2}}), Refusal);
+}
+
+TEST(HandOver, LeavesAnLsfAllocationForMpirunToRead) {
+  EXPECT_THAT(hand_over({8, "", "LSB_MCPU_HOSTS=a+4+b+4"}),
+              AllOf(HasSubstr("mpirun -n 2 "), HasSubstr("ppr:1:node"), Not(HasSubstr("--host"))));
+}
+
+TEST(HandOver, GivesAnMpiProgramATaskForEachRankUnderItsOwnMpirun) {
+  const MpiUse mpich{"./app imports MPI_Init", MpiFamily::mpich, "libmpich.so", "/mpich/mpirun"};
+  EXPECT_EQ(hand_over({{}, "", "", mpich}), "/mpich/mpirun -n 4 gpulaunch ./app");
+  EXPECT_EQ(hand_over({1, "", "", mpich}), "none");
+  EXPECT_THAT(hand_over({5, "a,b", "", mpich}),
+              AllOf(HasSubstr("-hosts a:3,b:2"), Not(HasSubstr("-x"))));
+  EXPECT_THROW(hand_over({2, "", "", MpiUse{"./app imports MPI_Init"}}), Refusal);
+}
+
+TEST(ShareOut, IsEvenWhereThereIsRoom) {
+  EXPECT_THAT(share_out(7, {4, 4}), ElementsAre(4, 3));
+  EXPECT_THAT(share_out(8, {2, 8}), ElementsAre(2, 6));
+  EXPECT_THAT(share_out(8, {2, 2}), ElementsAre(4, 4));
+}
+
+TEST(Seating, ATaskHearsOnlyOfItsOwnNodeHoweverLargeTheJob) {
+  std::vector<Application> applications(1024);
+  for (size_t task = 0; task < applications.size(); ++task)
+    applications[task] = {.node = std::to_string(task % 128), .ranks = 1};
+  const std::vector<Seat> seats = assign_seats(applications, std::nullopt, true);
+  const Seat& seat = seats[130];
+  EXPECT_EQ(std::tuple(seat.nodes, seat.node_rank, seat.first_offer, seat.offers.size()),
+            std::tuple(128, 2, 1, 8U));
+  EXPECT_EQ(seat.offers[1].rank, 130);
+  EXPECT_THROW(assign_seats(applications, 8, true), Refusal);
+}
+
+TEST(MergeFindings, GivesOneFindingForACauseAndSaysWhere) {
+  const Finding shm{.id = "shm", .summary = "small"};
+  const Findings merged = merge_findings(
+      {{"a", {shm}}, {"a", {shm}}, {"b", {}}, {"c", {{.id = "shm", .summary = "tiny"}}}});
+  ASSERT_EQ(merged.size(), 1U);
+  EXPECT_THAT(merged[0].evidence, ElementsAre("on a and c", "c: tiny"));
+}
+
+}  // namespace
+}  // namespace gpulaunch
