@@ -19,6 +19,7 @@ void translate_rendezvous(const TorchrunRequest& torchrun, JobRequest& job) {
   if (!torchrun.rendezvous_settings.empty())
     reject_unsupported("--rdzv-conf " + torchrun.rendezvous_settings, "leave it out");
   if (torchrun.nodes > 1) reject_unsupported("several nodes", "--nnodes 1");
+  job.cluster.standalone = true;
   if (torchrun.master_addr) job.identity.master_addr = *torchrun.master_addr;
   if (torchrun.master_port) job.identity.master_port = *torchrun.master_port;
 }
