@@ -7,18 +7,9 @@ namespace gpulaunch {
 std::vector<CatalogSection> catalog() {
   return {
       // In the order in which a job meets them.
-      mapping_section(),
-      driver_section(),
-      machine_section(),
-      program_section(),
-      python_section(),
-      cluster_section(),
-      launch_section(),
-      watch_section(),
-      profile_section(),
-      failure_section(),
-      message_section(),
-      queue_section(),
+      mapping_section(),      driver_section(),  machine_section(), program_section(),
+      python_section(),       cluster_section(), launch_section(),  watch_section(),
+      profile_section(),      failure_section(), message_section(), queue_section(),
       verification_section(),
   };
 }

@@ -8,7 +8,7 @@
 #include "launcher/cli/print.hpp"
 #include "launcher/job/bench_job.hpp"
 #include "launcher/job/notices.hpp"
-#include "launcher/supervise/guard.hpp"
+#include "launcher/job/recording.hpp"
 #include "launcher/verify/bandwidth.hpp"
 #include "launcher/verify/sweep.hpp"
 #include "runtime/base/text.hpp"
@@ -52,8 +52,9 @@ int status_of(const Findings& findings) {
   return findings.front().id == "usage" ? exit_status::usage : exit_status::check_failed;
 }
 
-int show_bench(const BenchCommand& command) {
-  const Bench bench = bench_job(command.request, command.bench);
+int show_bench(const BenchCommand& command, const Agent& agent, JobRecord& record) {
+  const Bench bench = bench_job(command.request, agent, command.bench, record);
+  if (!agent.cluster.is_first()) return status_of(bench.findings);
   if (command.json) return print(bench_document(bench).pretty(), status_of(bench.findings));
   print(format_bench(bench));
   tell(bench.findings);
@@ -91,17 +92,23 @@ void add_sweep_options(Options& options, BenchCommand& command) {
                  "for 4 GPUs, -n 4; nccl-tests' -n is --iters here");
 }
 
-Action define(Options& options) {
+Action define_bench(Options& options) {
   auto command = std::make_shared<BenchCommand>();
   add_sweep_options(options, *command);
+  add_report_option(options, command->request);
   add_placement_options(options, command->request);
   add_waiting_options(options, command->request);
   add_verify_timeout_option(options, command->request.verify);
+  add_cluster_options(options, command->request);
   return [command](const Invocation& invocation) {
     command->request.argv = invocation.operands;
     if (command->request.plan.no_gpu) reject_usage("bench measures GPUs", "leave --no-gpu out");
     choose_sizes(*command);
-    return run_guarded([&] { return show_bench(*command); });
+    command->request.command = "bench";
+    return run_agent(command->request, [&](const Agent& agent) {
+      Recorder recorder = recorder_for(command->request, agent);
+      return recorder.around([&] { return show_bench(*command, agent, recorder.record); });
+    });
   };
 }
 
@@ -117,7 +124,7 @@ Command bench_command() {
               "gpulaunch bench --pairs\n"
               "gpulaunch bench -- python train.py   # with that program's NCCL; it is not run",
           .operands = Operands::program,
-          .define = define};
+          .define = define_bench};
 }
 
 }  // namespace gpulaunch

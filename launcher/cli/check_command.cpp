@@ -68,7 +68,7 @@ int check(const CheckOptions& options, const Agent& agent, JobRecord& record) {
   return print(node_reason(preflight, request.strict), status);
 }
 
-Action define(Options& options) {
+Action define_check(Options& options) {
   auto chosen = std::make_shared<CheckOptions>();
   PreflightRequest& request = chosen->request;
   options.group("Checking");
@@ -122,7 +122,7 @@ Command check_command() {
               "gpulaunch check -- python train.py || exit 1\n"
               "gpulaunch check --node --expect-gpus 8 --min-busbw 400 --timeout 50s",
           .operands = Operands::program,
-          .define = define};
+          .define = define_check};
 }
 
 }  // namespace gpulaunch

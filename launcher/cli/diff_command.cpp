@@ -51,7 +51,7 @@ int diff(const DiffRequest& request, const std::vector<std::string>& names) {
   return print(mark + format_differences(differences, names), status);
 }
 
-Action define(Options& options) {
+Action define_diff(Options& options) {
   auto request = std::make_shared<DiffRequest>();
   options.flag("--json", "Print the differences as JSON.", request->json);
   options.flag("--exit-code", "Exit with 1 if anything differs.", request->exit_code);
@@ -69,7 +69,7 @@ Command diff_command() {
               "gpulaunch diff node*.json\n"
               "gpulaunch snapshot | gpulaunch diff last-week.json -",
           .operands = Operands::anywhere,
-          .define = define};
+          .define = define_diff};
 }
 
 }  // namespace gpulaunch

@@ -94,7 +94,7 @@ int explain(const ExplainOptions& options, std::vector<std::string> operands) {
                             : format_findings(findings, wants_colour(STDOUT_FILENO)));
 }
 
-Action define(Options& options) {
+Action define_explain(Options& options) {
   auto chosen = std::make_shared<ExplainOptions>();
   options.flag("--json", "Print the result as JSON.", chosen->json);
   options.flag("--list", "List every finding's id and title.", chosen->list);
@@ -113,7 +113,7 @@ Command explain_command() {
               "gpulaunch explain slurm-1234.out logs/\n"
               "torchrun --nproc-per-node 4 train.py 2>&1 | gpulaunch explain -",
           .operands = Operands::anywhere,
-          .define = define};
+          .define = define_explain};
 }
 
 }  // namespace gpulaunch

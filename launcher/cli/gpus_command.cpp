@@ -50,7 +50,7 @@ int list_gpus(const GpusOptions& options) {
   return 0;
 }
 
-Action define(Options& options) {
+Action define_gpus(Options& options) {
   auto chosen = std::make_shared<GpusOptions>();
   options.flag("--json", "Print the list as JSON.", chosen->json);
   options.duration("--timeout", "How long to wait for the driver. Default: 180 s.",
@@ -71,7 +71,7 @@ Command gpus_command() {
           .usage = "[--json] [--watch]",
           .summary = "List each GPU: its three numbers, UUID, NUMA node, free memory and holders.",
           .examples = "gpulaunch gpus\nCUDA_VISIBLE_DEVICES=1 gpulaunch gpus --json",
-          .define = define};
+          .define = define_gpus};
 }
 
 }  // namespace gpulaunch

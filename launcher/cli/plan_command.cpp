@@ -20,7 +20,8 @@ struct PlanCommand {
   bool json = false;
 };
 
-int show_plan(const PlanCommand& command, const std::vector<SiteDefault>& site_defaults, const Agent& agent) {
+int show_plan(const PlanCommand& command, const std::vector<SiteDefault>& site_defaults,
+              const Agent& agent) {
   const JobRequest& request = command.request;
   Preparation job = observe(request);
   Leases leases(job.env);
@@ -44,7 +45,7 @@ int show_plan(const PlanCommand& command, const std::vector<SiteDefault>& site_d
   return 0;
 }
 
-Action define(Options& options) {
+Action define_plan(Options& options) {
   auto command = std::make_shared<PlanCommand>();
   options.flag("--json", "The mapping, with each rank's variables, as JSON.", command->json);
   // All of run's, so that a command line can be tried by adding one word to it.
@@ -53,7 +54,9 @@ Action define(Options& options) {
     command->request.argv =
         with_interpreter(invocation.operands, current_environment(), command->request.python);
     command->request.command = "plan";
-    return run_agent(command->request, [&](const Agent& agent) { return show_plan(*command, invocation.site_defaults, agent); });
+    return run_agent(command->request, [&](const Agent& agent) {
+      return show_plan(*command, invocation.site_defaults, agent);
+    });
   };
 }
 
@@ -68,7 +71,7 @@ Command plan_command() {
               "gpulaunch plan --simulate hgx-8 --gpus-per-rank 2 --bind cores -v\n"
               "gpulaunch plan --json python train.py",
           .operands = Operands::program,
-          .define = define};
+          .define = define_plan};
 }
 
 }  // namespace gpulaunch

@@ -110,7 +110,7 @@ Words take_options(Words& words, const Options& options, JobRange& range) {
   return known;
 }
 
-Action define(Options& options) {
+Action define_queue(Options& options) {
   auto request = std::make_shared<QueueRequest>();
   add_options(options, *request);
   return [request, &options](const Invocation& invocation) {
@@ -147,7 +147,7 @@ Command queue_command() {
               "gpulaunch queue --gpu 1 --pick failed JOB=1:100 log/JOB.log ./trial JOB\n"
               "gpulaunch queue JOB=1:8 log/sort.JOB.log sort part.JOB '|' uniq '>' sorted.JOB",
           .operands = Operands::unparsed,
-          .define = define};
+          .define = define_queue};
 }
 
 }  // namespace gpulaunch

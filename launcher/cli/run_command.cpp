@@ -9,7 +9,7 @@
 namespace gpulaunch {
 namespace {
 
-Action define(Options& options) {
+Action define_run(Options& options) {
   auto request = std::make_shared<JobRequest>();
   add_run_options(options, *request);
   return [request](const Invocation& invocation) {
@@ -33,7 +33,7 @@ Command run_command() {
               "gpulaunch --gpu-ids 2,3 --log-dir logs python train.py --epochs 10\n"
               "gpulaunch --simulate pcie-4 printenv CUDA_VISIBLE_DEVICES",
           .operands = Operands::program,
-          .define = define};
+          .define = define_run};
 }
 
 }  // namespace gpulaunch

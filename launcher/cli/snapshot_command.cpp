@@ -34,7 +34,7 @@ int snapshot(const SnapshotRequest& request) {
   return 0;
 }
 
-Action define(Options& options) {
+Action define_snapshot(Options& options) {
   auto request = std::make_shared<SnapshotRequest>();
   options.text("-o,--output", "FILE", "Write it there, and not to stdout.", request->output);
   options.flag("--anonymous", "Replace the names of hosts, users and folders, addresses and UUIDs.",
@@ -57,7 +57,7 @@ Command snapshot_command() {
           .examples =
               "gpulaunch snapshot > \"$(hostname).json\"\n"
               "gpulaunch snapshot --anonymous -o machine.json",
-          .define = define};
+          .define = define_snapshot};
 }
 
 }  // namespace gpulaunch

@@ -15,7 +15,7 @@ Command torchrun_command();
 
 namespace {
 
-Action define(Options& options) {
+Action define_torchrun(Options& options) {
   auto torchrun = std::make_shared<TorchrunRequest>();
   auto job = std::make_shared<JobRequest>();
   add_torchrun_options(options, *torchrun, *job);
@@ -45,7 +45,7 @@ Command torchrun_command() {
               "gpulaunch torchrun --nproc-per-node gpu --tee 3 --log-dir logs -m package.train\n"
               "gpulaunch torchrun --nnodes 2 --node-rank 0 --master-addr a train.py",
           .operands = Operands::unparsed,
-          .define = define};
+          .define = define_torchrun};
 }
 
 }  // namespace gpulaunch

@@ -1,12 +1,14 @@
 #pragma once
 
-#include "launcher/job/job_request.hpp"
+#include "launcher/job/agent.hpp"
+#include "launcher/model/job_record.hpp"
 #include "launcher/verify/bench.hpp"
 
 namespace gpulaunch {
 
-/// Places and leases as `run` does, then runs the sweep where the program would be. The findings
-/// include those of the placement. Throws Refusal if there are no GPUs to measure.
-Bench bench_job(const JobRequest& request, const BenchRequest& sweep);
+/// Collective. Places and leases as `run` does, then runs the sweep where the program would be. The
+/// findings include those of the placement. Throws Refusal if there are no GPUs to measure.
+Bench bench_job(const JobRequest& request, const Agent& agent, const BenchRequest& sweep,
+                JobRecord& record);
 
 }  // namespace gpulaunch

@@ -183,15 +183,15 @@ void JointStart::merge(const std::vector<std::string>& texts, Outcome& outcome,
 Diagnosis JointStart::conclude(Outcome& outcome, Circumstances circumstances) {
   if (cluster_.size() == 1) return diagnose(outcome, job_.whole_plan, circumstances);
   // No deadline of its own: the other nodes' ranks may run on for hours.
-  const auto accounts =
-      cluster_.gather(encode(EndAccount{outcome, circumstances.memory}).compact(), "", std::nullopt);
+  const auto accounts = cluster_.gather(encode(EndAccount{outcome, circumstances.memory}).compact(),
+                                        "", std::nullopt);
   Diagnosis diagnosis;
   if (cluster_.is_first()) {
     merge(accounts, outcome, circumstances);
     diagnosis = diagnose(outcome, job_.whole_plan, circumstances);
   }
   const EndVerdict own{outcome.ending, outcome.signal, diagnosis.status, diagnosis.rank,
-                    has_error(diagnosis.findings) ? diagnosis.findings.back().summary : ""};
+                       has_error(diagnosis.findings) ? diagnosis.findings.back().summary : ""};
   const auto verdict =
       decode_text<EndVerdict>(cluster_.broadcast(encode(own).compact(), std::nullopt));
   outcome.ending = verdict.ending;

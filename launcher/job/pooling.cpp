@@ -28,7 +28,8 @@ PooledResults merge_results(const std::vector<std::string>& accounts) {
   for (const std::string& account : accounts) {
     const wire::Message fields = wire::unpack(account);
     for (auto& [result] : decode_text<PooledResults>(wire::text_at(fields, 1))) {
-      auto same = std::ranges::find(merged, result.name, [](const PooledResult& one) { return one.result.name; });
+      auto same = std::ranges::find(merged, result.name,
+                                    [](const PooledResult& one) { return one.result.name; });
       if (same == merged.end()) same = merged.insert(same, {{result.name}});
       if (!same->result.unknown) same->result.unknown = result.unknown;
       findings_by_check[result.name].push_back({fields[0], std::move(result.findings)});
@@ -44,12 +45,14 @@ Findings pool_findings(Cluster& cluster, const JobRequest& request, Findings own
   return pool_results(cluster, request, {{.findings = std::move(own)}}).front().findings;
 }
 
-std::vector<CheckResult> pool_results(Cluster& cluster, const JobRequest& request, std::vector<CheckResult> own) {
+std::vector<CheckResult> pool_results(Cluster& cluster, const JobRequest& request,
+                                      std::vector<CheckResult> own) {
   if (cluster.size() == 1) return own;
   PooledResults told;
   for (CheckResult& result : own) told.push_back({std::move(result)});
   const Duration timeout = step_timeout(request);
-  const auto accounts = cluster.gather(wire::pack({own_host_name(), encode(told).compact()}), "its checks", timeout);
+  const auto accounts =
+      cluster.gather(wire::pack({own_host_name(), encode(told).compact()}), "its checks", timeout);
   const std::string merged = cluster.broadcast(encode(merge_results(accounts)).compact(), timeout);
   std::vector<CheckResult> results;
   for (auto& [result] : decode_text<PooledResults>(merged)) results.push_back(std::move(result));

@@ -11,6 +11,7 @@ namespace gpulaunch {
 Findings pool_findings(Cluster& cluster, const JobRequest& request, Findings own);
 
 /// Collective: likewise, check by check. One that any agent could not make is unknown.
-std::vector<CheckResult> pool_results(Cluster& cluster, const JobRequest& request, std::vector<CheckResult> own);
+std::vector<CheckResult> pool_results(Cluster& cluster, const JobRequest& request,
+                                      std::vector<CheckResult> own);
 
 }  // namespace gpulaunch

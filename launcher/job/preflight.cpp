@@ -38,7 +38,8 @@ std::string ids_of(const CatalogSection& section) {
 
 class Examination {
  public:
-  Examination(PreflightRequest request, const Agent& agent) : request_(std::move(request)), agent_(agent) {}
+  Examination(PreflightRequest request, const Agent& agent)
+      : request_(std::move(request)), agent_(agent) {}
 
   Preflight run() {
     Obstacle obstacle = examine_driver();
@@ -56,7 +57,9 @@ class Examination {
 
     examine_machine();
     result_.results = pool_results(agent_.cluster, request_.job, std::move(result_.results));
-    if (!obstacle && (has_failed(result_.results, "driver") || has_failed(result_.results, "mapping"))) obstacle = no_gpus_chosen;
+    if (!obstacle &&
+        (has_failed(result_.results, "driver") || has_failed(result_.results, "mapping")))
+      obstacle = no_gpus_chosen;
     // What stops the program would stop the verifier too, under another name.
     if (!obstacle && has_failed(result_.results, "program")) obstacle = "the program cannot run";
     if (!request_.job.plan.no_gpu) {
@@ -115,7 +118,8 @@ class Examination {
     if (asked.timeout) {
       how.total_timeout = *asked.timeout - (Clock::now() - start_);
       // With other agents, one that dropped out here would leave the rest waiting.
-      if (how.total_timeout->count() <= 0 && agent_.cluster.size() == 1) throw Failure("--timeout had passed before its turn");
+      if (how.total_timeout->count() <= 0 && agent_.cluster.size() == 1)
+        throw Failure("--timeout had passed before its turn");
     }
     const Verification& proof =
         result_.verification.emplace(verify_plan(job_.machine, job_.plan, how, job_.env));
@@ -134,7 +138,9 @@ class Examination {
 
 }  // namespace
 
-Preflight run_preflight(PreflightRequest request, const Agent& agent) { return Examination(std::move(request), agent).run(); }
+Preflight run_preflight(PreflightRequest request, const Agent& agent) {
+  return Examination(std::move(request), agent).run();
+}
 
 std::vector<Check> preflight_checks() {
   static const std::string mapping_ids = ids_of(mapping_section());

@@ -41,7 +41,8 @@ void prepare_output(const OutputRequest& output, int world_size) {
 
 void announce(const OutputRequest& output, const Preparation& job) {
   if (!output.quiet) tell(format_plan(job.whole_plan));
-  if (!output.quiet && job.role->by_hand && !job.cluster->is_first()) tell_from_this_node(format_plan(job.plan));
+  if (!output.quiet && job.role->by_hand && !job.cluster->is_first())
+    tell_from_this_node(format_plan(job.plan));
   if (output.quiet && job.plan.simulated) tell("gpulaunch: SIMULATED machine\n");
   if (output.verbose) tell(format_environments(job.whole_plan));
   tell(job.findings, output.quiet);
@@ -67,7 +68,8 @@ void record_attempt(JobRecord& record, int number, const Attempt& attempt) {
   record.gpu_use = attempt.watch.gpus;
 }
 
-void explain_end(const JobRequest& request, const Preparation& job, Attempt& attempt, JobRecord& record) {
+void explain_end(const JobRequest& request, const Preparation& job, Attempt& attempt,
+                 JobRecord& record) {
   const bool quiet = request.output.quiet;
   // An outer launcher may be about to kill us, so there the summary waits for nothing.
   const bool is_urgent = job.role->task.has_value();
@@ -76,9 +78,12 @@ void explain_end(const JobRequest& request, const Preparation& job, Attempt& att
   attempt.watch.closing = pool_findings(*job.cluster, request, attempt.watch.closing);
   tell(attempt.watch.closing, quiet);
   if (attempt.outcome.ending == Ending::rank_failed) {
-    const auto depth = request.verify.level != VerifyLevel::none ? ProbeDepth::quick : ProbeDepth::full;
-    const bool failed_here = std::ranges::count(job.plan.ranks, attempt.diagnosis.rank.value_or(0), &RankPlan::rank) > 0;
-    const Findings causes = pool_findings(*job.cluster, request, failed_here ? look_for_cause(request, job, depth) : Findings{});
+    const auto depth =
+        request.verify.level != VerifyLevel::none ? ProbeDepth::quick : ProbeDepth::full;
+    const bool failed_here =
+        std::ranges::count(job.plan.ranks, attempt.diagnosis.rank.value_or(0), &RankPlan::rank) > 0;
+    const Findings causes = pool_findings(
+        *job.cluster, request, failed_here ? look_for_cause(request, job, depth) : Findings{});
     tell(causes);
     add_findings(record, causes);
   }
@@ -100,7 +105,7 @@ int run_attempts(const JobRequest& request, Preparation& job, const std::string&
     begin_attempt(request, restart_count, job);
     if (identity.restart_count == 0) announce(request.output, job);
     add_mapping(record, job.machine, job.whole_plan, job.findings);
-    verify_job(request, job, record);
+    verify_job(request, job, time_left(), record);
     recorder.checkpoint();
 
     Attempt attempt = run_attempt(request, job, path, identity.restart_count, time_left());
@@ -112,8 +117,7 @@ int run_attempts(const JobRequest& request, Preparation& job, const std::string&
     if (!may_restart(attempt.outcome) || identity.restart_count == identity.max_restarts) {
       return attempt.diagnosis.status;
     }
-    tell(fmt::format("gpulaunch: restart {} of {}\n", restart_count + 1,
-                     identity.max_restarts));
+    tell(fmt::format("gpulaunch: restart {} of {}\n", restart_count + 1, identity.max_restarts));
   }
 }
 

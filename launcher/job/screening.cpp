@@ -46,7 +46,8 @@ void screen_machine(const JobRequest& request, Preparation& job) {
 
 Findings look_for_cause(const JobRequest& request, const Preparation& job, ProbeDepth depth) {
   if (request.plan.no_gpu) return {};
-  Preparation now{.env = job.env, .plan = job.plan, .identity = job.identity, .peer_address = job.peer_address};
+  Preparation now{
+      .env = job.env, .plan = job.plan, .identity = job.identity, .peer_address = job.peer_address};
   now.machine = probe_machine(
       job.env, {.depth = depth,
                 .deadline = std::min(second_look_deadline,

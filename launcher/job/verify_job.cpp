@@ -16,9 +16,12 @@ VerifyRequest verify_request(const JobRequest& request, const Preparation& job) 
   return verify;
 }
 
-void verify_job(const JobRequest& request, const Preparation& job, JobRecord& record) {
-  const Verification verification =
-      verify_plan(job.machine, job.plan, verify_request(request, job), job.env);
+void verify_job(const JobRequest& request, const Preparation& job,
+                std::optional<Duration> time_left, JobRecord& record) {
+  VerifyRequest how = verify_request(request, job);
+  how.total_timeout = time_left;
+  const TimePoint start = Clock::now();
+  const Verification verification = verify_plan(job.machine, job.plan, how, job.env);
   add_verification(record, verification);
   if (request.output.verbose) {
     for (const std::string& line : startup_table(verification.startup)) tell("  " + line + "\n");
@@ -27,8 +30,12 @@ void verify_job(const JobRequest& request, const Preparation& job, JobRecord& re
            (verification.checked_on_gpu ? "a CUDA kernel\n" : "the host\n"));
     }
   }
-  if (has_error(verification.findings))
+  if (has_error(verification.findings)) {
+    if (time_left && Clock::now() - start >= *time_left) {
+      throw Refusal(verification.findings, exit_status::timeout);
+    }
     throw Refusal(with_cause(request, job, verification.findings));
+  }
   const std::string line = verification_line(verification);
   if (!line.empty() && !request.output.quiet) tell("gpulaunch: " + line + "\n");
   tell(verification.findings, request.output.quiet);

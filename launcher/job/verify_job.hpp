@@ -9,6 +9,7 @@ namespace gpulaunch {
 VerifyRequest verify_request(const JobRequest& request, const Preparation& job);
 
 /// Verifies the planned ranks and says what was proved. Throws Refusal if the job must not start.
-void verify_job(const JobRequest& request, const Preparation& job, JobRecord& record);
+void verify_job(const JobRequest& request, const Preparation& job,
+                std::optional<Duration> time_left, JobRecord& record);
 
 }  // namespace gpulaunch

@@ -10,7 +10,7 @@
 namespace gpulaunch {
 namespace {
 
-constexpr const char* mask_variable = "CUDA_VISIBLE_DEVICES";
+constexpr const char* mask_name = "CUDA_VISIBLE_DEVICES";
 
 bool uses_gpus(const Plan& plan) { return !plan.ranks.empty() && !plan.ranks[0].gpus.empty(); }
 
@@ -76,12 +76,12 @@ Findings check_docker(const ProgramFacts& facts, const ContainerCommand& contain
                       const Plan& plan) {
   Words wanted{"RANK",        "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE",
                "MASTER_ADDR", "MASTER_PORT"};
-  if (uses_gpus(plan)) wanted.insert(wanted.begin(), mask_variable);
+  if (uses_gpus(plan)) wanted.insert(wanted.begin(), mask_name);
   Words added;
   for (const std::string& name : wanted) {
     if (!passes_variable(container, name)) added.insert(added.end(), {"-e", name});
   }
-  const bool drops_mask = uses_gpus(plan) && !passes_variable(container, mask_variable);
+  const bool drops_mask = uses_gpus(plan) && !passes_variable(container, mask_name);
   const bool drops_rank = plan.world_size > 1 && !passes_variable(container, "RANK") &&
                           !passes_variable(container, "GPULAUNCH_RANK");
   if (!drops_mask && !drops_rank) return {};
@@ -94,7 +94,7 @@ Findings check_docker(const ProgramFacts& facts, const ContainerCommand& contain
   return {{"container-drops-mapping",
            drops_mask ? Severity::error : Severity::warning,
            fmt::format("{} would not pass {} into the container", container.head.front(),
-                       drops_mask ? mask_variable : "RANK"),
+                       drops_mask ? mask_name : "RANK"),
            {drops_mask ? "each rank would take the container's first GPU, not its own"
                        : "no rank could tell which one it is"},
            launch_line(facts, plan, fixed),
@@ -109,7 +109,7 @@ Findings check_container(const ProgramFacts& facts, const Plan& plan) {
     return check_docker(facts, *container, plan);
   }
   if (!uses_gpus(plan)) return {};
-  if (!passes_variable(*container, mask_variable)) {
+  if (!passes_variable(*container, mask_name)) {
     return {{"container-drops-mapping",
              Severity::error,
              "--env or --env-file replaces the mask that each rank is given",
@@ -146,7 +146,7 @@ Findings check_hidden_script(const ProgramFacts& facts, const Plan& plan) {
              {*facts.hidden_python},
              "have it run `python SCRIPT` instead"}};
   }
-  if (contains(lookup(plan.ranks[0].env, mask_variable).value_or(""), ",")) return {};
+  if (contains(lookup(plan.ranks[0].env, mask_name).value_or(""), ",")) return {};
   return {{"script-hidden",
            Severity::note,
            "each rank sees only its own GPU: gpulaunch cannot tell whether this is PyTorch",

@@ -16,7 +16,7 @@ namespace {
 
 constexpr int most_wrappers = 16;
 constexpr size_t largest_script = size_t{256} << 10;
-constexpr std::string_view mask_variable = "CUDA_VISIBLE_DEVICES";
+constexpr std::string_view mask_key = "CUDA_VISIBLE_DEVICES";
 
 struct Wrapper {
   std::string_view names;
@@ -61,7 +61,7 @@ std::optional<Words> through_env(Unwrapped& state) {
   }
   for (const std::string& name : option_values(options, "-u --unset")) {
     facts.env.erase(name);
-    if (name == mask_variable) facts.own_mask = "-u " + name;
+    if (name == mask_key) facts.own_mask = "-u " + name;
   }
   for (const std::string& folder : option_values(options, "-C --chdir")) {
     state.folder = folder.starts_with('/') ? folder : state.folder + "/" + folder;
@@ -74,7 +74,7 @@ std::optional<Words> through_env(Unwrapped& state) {
   for (; next < command.size() && is_assignment(command[next]); ++next) {
     const std::string name = command[next].substr(0, command[next].find('='));
     facts.env[name] = command[next].substr(name.size() + 1);
-    if (name == mask_variable) facts.own_mask = command[next];
+    if (name == mask_key) facts.own_mask = command[next];
   }
   return slice(command, next);
 }

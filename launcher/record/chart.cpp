@@ -8,8 +8,8 @@ namespace {
 
 constexpr double left = 40;
 constexpr double right = 26;
-constexpr double top = 8;
-constexpr double bottom = 20;
+constexpr double top_margin = 8;
+constexpr double bottom_margin = 20;
 
 bool is_known(const std::optional<double>& value) { return value && std::isfinite(*value); }
 
@@ -23,7 +23,8 @@ struct Axes {
     return left + (span > 0 ? (value - start) / span : 0.5) * (chart.width - left - right);
   }
   [[nodiscard]] double y(double value) const {
-    return top + (1 - std::max(value, 0.0) / y_top) * (chart.height - top - bottom);
+    return top_margin +
+           (1 - std::max(value, 0.0) / y_top) * (chart.height - top_margin - bottom_margin);
   }
 };
 

@@ -1,6 +1,5 @@
 #include "launcher/record/recorder.hpp"
 
-#include <fmt/core.h>
 #include <sys/stat.h>
 
 #include <array>
@@ -34,12 +33,6 @@ std::string utc_now() {
   std::array<char, 32> text{};
   std::strftime(text.data(), text.size(), "%FT%TZ", ::gmtime_r(&now, &parts));
   return text.data();
-}
-
-// The agents of one job often share a folder. The one with rank 0 keeps the name as it was given.
-std::string own_path_for(std::string path, const Plan& plan) {
-  if (plan.ranks.empty() || plan.ranks.front().rank == 0) return path;
-  return path.insert(path.rfind('.'), fmt::format(".rank{}", plan.ranks.front().rank));
 }
 
 }  // namespace
@@ -91,8 +84,7 @@ void Recorder::write() {
   if (!path_) return;
   record.elapsed = Clock::now() - start_;
   try {
-    write_file(own_path_for(*path_, record.plan),
-               is_html(*path_) ? record_page(record) : record_document(record).pretty());
+    write_file(*path_, is_html(*path_) ? record_page(record) : record_document(record).pretty());
   } catch (const Failure& failure) {
     write_all(STDERR_FILENO,
               format_finding(unwritable(failure, Severity::warning), wants_colour(STDERR_FILENO)));

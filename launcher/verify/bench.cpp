@@ -75,12 +75,13 @@ Bench run_bench(const Machine& machine, const Plan& plan, const BenchRequest& be
                 const VerifyRequest& request, const Environment& env) {
   Bench result{.simulated = plan.simulated, .request = bench};
   // The figures stay with the first agent, which prints them. The others need only the verdict.
-  const std::string findings = run_trials(machine, {plan, env, request.nccl.copy.path},
-                                          [&](const Roster& roster, const RunTrial& run) {
-                                            result.roster = roster;
-                                            measure(result, request, run);
-                                            return encode(result.findings).compact();
-                                          });
+  const std::string findings =
+      run_trials(machine, {plan, env, request.nccl.copy.path, request.cluster},
+                 [&](const Roster& roster, const RunTrial& run) {
+                   result.roster = roster;
+                   measure(result, request, run);
+                   return encode(result.findings).compact();
+                 });
   result.findings = decode_text<Findings>(findings);
   return result;
 }

@@ -23,7 +23,8 @@ template <class Entry>
 std::vector<Entry> gather_by_rank(Cluster& cluster, std::vector<Entry> own, Duration timeout) {
   if (cluster.size() == 1) return own;
   std::vector<Entry> all;
-  for (const std::string& text : cluster.gather(encode(own).compact(), "the verification", timeout)) {
+  for (const std::string& text :
+       cluster.gather(encode(own).compact(), "the verification", timeout)) {
     for (Entry& entry : decode_text<std::vector<Entry>>(text)) all.push_back(std::move(entry));
   }
   std::ranges::stable_sort(all, {}, &Entry::rank);
@@ -42,7 +43,8 @@ Reports take_part(Cluster& cluster, const VerifierLaunch& launch, const Trial& t
 std::string run_trials(const Machine& machine, const VerifierLaunch& launch, const Lead& lead) {
   std::optional<Cluster> alone;
   Cluster& cluster = launch.cluster != nullptr ? *launch.cluster : alone.emplace();
-  const Roster roster = gather_by_rank(cluster, local_members(machine, launch.plan), time_to_answer);
+  const Roster roster =
+      gather_by_rank(cluster, local_members(machine, launch.plan), time_to_answer);
   int number = 0;
   if (cluster.is_first()) {
     std::string answer = lead(roster, [&](const Trial& trial) {

@@ -9,7 +9,7 @@
 namespace gpulaunch {
 namespace {
 
-constexpr size_t most_lines = 8;
+constexpr size_t most_identity_lines = 8;
 
 std::string describe_mismatch(const Member& member, const verifier::Identity& identity) {
   std::vector<std::string> planned;
@@ -34,7 +34,7 @@ std::optional<Trouble> find_identity_trouble(const Roster& roster, const Reports
     identities.push_back(*report.identity);
     if (report.identity->as_planned) continue;
     strays.push_back(report.rank);
-    if (mismatches.size() < most_lines) {
+    if (mismatches.size() < most_identity_lines) {
       mismatches.push_back(describe_mismatch(roster.at(report.rank), *report.identity));
     }
   }
@@ -60,7 +60,7 @@ std::optional<Trouble> find_identity_trouble(const Roster& roster, const Reports
                              name_ranks(shared.front().ranks)),
       .fix = strays.empty() ? "start one rank for each GPU, or add --oversubscribe" : stray_fix};
   for (const verifier::SharedGpu& gpu :
-       std::span(shared).first(std::min(shared.size(), most_lines))) {
+       std::span(shared).first(std::min(shared.size(), most_identity_lines))) {
     finding.evidence.push_back(fmt::format("{} on {}: {}", name_ranks(gpu.ranks),
                                            list_some(hosts_of(roster, gpu.ranks)), gpu.name));
   }

@@ -103,7 +103,8 @@ Reports run_local_trial(Cluster& cluster, StoreServer& store, const VerifierLaun
   Job job(loop, std::move(spec));
   const EventLoop::Handle ticker = loop.every(tick, [&] {
     for (const int rank : state.advance(tick)) store.set(halt_keys.at(rank), "");
-    if (state.only_stuck_ranks_remain() || cluster.aborted()) job.stop(exit_status::timeout, std::nullopt);
+    if (state.only_stuck_ranks_remain() || cluster.aborted())
+      job.stop(exit_status::timeout, std::nullopt);
     if (!cluster.is_first()) return;
     const std::string wait = state.long_wait();
     job.show_status(

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "launcher/model/plan.hpp"
 #include "launcher/cluster/cluster.hpp"
+#include "launcher/model/plan.hpp"
 #include "launcher/store/store_server.hpp"
 #include "launcher/verify/trial.hpp"
 

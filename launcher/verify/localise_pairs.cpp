@@ -14,7 +14,7 @@ namespace {
 
 // One size for all, since speeds at different sizes cannot be compared.
 constexpr uint64_t pair_bytes = 16 << 20;
-constexpr size_t most_lines = 4;
+constexpr size_t most_pair_lines = 4;
 
 struct Part {
   std::string name;
@@ -79,7 +79,7 @@ class PairTests {
           fmt::format("{} with {}: {}", parts_[pair.first].name, parts_[pair.second].name, outcome);
       if (!suspects.contains(pair.first) && !suspects.contains(pair.second)) {
         other = line;
-      } else if (lines.size() < most_lines) {
+      } else if (lines.size() < most_pair_lines) {
         lines.push_back(line);
       }
     }

@@ -14,9 +14,11 @@ namespace {
 using verifier::Step;
 using verifier::Timing;
 
-constexpr size_t most_lines = 8;
+constexpr size_t most_startup_lines = 8;
 
-std::string name_of(Step step) { return std::string(enum_names(step)[static_cast<size_t>(step)]); }
+std::string step_label(Step step) {
+  return std::string(enum_names(step)[static_cast<size_t>(step)]);
+}
 std::string seconds(double value) { return format_duration(from_seconds(value)); }
 
 /// Threads can use more processor time than has passed.
@@ -39,7 +41,7 @@ std::vector<RankStartup> startup_of(const Roster& roster, const Reports& reports
     RankStartup& rank =
         all.emplace_back(RankStartup{member.rank, member.host, member.gpus.at(0).uuid});
     for (const Timing& time : report.times) {
-      rank.steps.push_back({name_of(time.step), time.wall_s, time.user_s, time.system_s});
+      rank.steps.push_back({step_label(time.step), time.wall_s, time.user_s, time.system_s});
     }
   }
   return all;
@@ -54,16 +56,17 @@ std::optional<Finding> find_slow_start(const Roster& roster, const Reports& repo
       if (time.wall_s < slow_after_s(time.step, roster.at(report.rank))) continue;
       slow_ranks[time.step].push_back(report.rank);
       if (time.wall_s > slowest.wall_s) slowest = time;
-      if (finding.evidence.size() >= most_lines) continue;
+      if (finding.evidence.size() >= most_startup_lines) continue;
       finding.evidence.push_back(fmt::format(
           "{}: {} took {}: {} user, {} system, {} waiting", name_members(roster, {report.rank}),
-          name_of(time.step), seconds(time.wall_s), seconds(time.user_s), seconds(time.system_s),
+          step_label(time.step), seconds(time.wall_s), seconds(time.user_s), seconds(time.system_s),
           seconds(waiting_s(time.wall_s, time.user_s, time.system_s))));
     }
   }
   if (slow_ranks.empty()) return std::nullopt;
-  finding.summary = fmt::format("{} took {} on {}", name_of(slowest.step), seconds(slowest.wall_s),
-                                name_members(roster, slow_ranks[slowest.step]));
+  finding.summary =
+      fmt::format("{} took {} on {}", step_label(slowest.step), seconds(slowest.wall_s),
+                  name_members(roster, slow_ranks[slowest.step]));
   finding.fix =
       "--verify none spares this wait, though not the program's own; to find the cause, run "
       "`gpulaunch snapshot` here and on a machine that starts quickly, then `gpulaunch diff`";

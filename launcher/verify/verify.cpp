@@ -56,12 +56,13 @@ Verification verify_plan(const Machine& machine, const Plan& plan, const VerifyR
   if (request.level == VerifyLevel::none || !has_gpus) return {.simulated = plan.simulated};
 
   const auto is_set = [&](const NcclSwitch& wanted) { return is_in_force(wanted, machine, env); };
-  const std::string answer = run_trials(
-      machine, {plan, env, request.nccl.copy.path, request.cluster}, [&](const Roster& roster, const RunTrial& run) {
-        const Verification found =
-            conduct_verification({roster, request, plan.simulated, is_set, run});
-        return encode(found).set("findings", encode(found.findings)).compact();
-      });
+  const std::string answer =
+      run_trials(machine, {plan, env, request.nccl.copy.path, request.cluster},
+                 [&](const Roster& roster, const RunTrial& run) {
+                   const Verification found =
+                       conduct_verification({roster, request, plan.simulated, is_set, run});
+                   return encode(found).set("findings", encode(found.findings)).compact();
+                 });
 
   const Json json = Json::parse(answer);
   Verification verification;

@@ -19,7 +19,7 @@
 namespace gpulaunch {
 namespace {
 
-constexpr uint64_t mebibyte = 1 << 20;
+constexpr uint64_t bytes_per_mib = 1 << 20;
 
 Reading<int64_t> read_limit(int resource, rlim_t unit) {
   rlimit limit{};
@@ -34,8 +34,8 @@ void read_shared_memory(Host& host, const std::string& root) {
   } else if (space.f_blocks == 0) {
     host.shm_mib = host.shm_free_mib = Unavailable{"mounted without a size limit"};
   } else {
-    host.shm_mib = space.f_blocks * space.f_frsize / mebibyte;
-    host.shm_free_mib = space.f_bavail * space.f_frsize / mebibyte;
+    host.shm_mib = space.f_blocks * space.f_frsize / bytes_per_mib;
+    host.shm_free_mib = space.f_bavail * space.f_frsize / bytes_per_mib;
   }
 }
 

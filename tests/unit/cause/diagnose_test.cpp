@@ -15,7 +15,7 @@ using testing::Contains;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-std::string recorded(const std::string& name) {
+std::string recorded_text(const std::string& name) {
   return read_file("tests/recorded/logs/" + name + ".log").value();
 }
 
@@ -34,7 +34,7 @@ Diagnosis diagnose_exits(std::vector<RankExit> exits, const Circumstances& circu
 }
 
 RankExit victim(int rank) {
-  return {.rank = rank, .signal = SIGABRT, .last_stderr = recorded("torch-killed.rank0")};
+  return {.rank = rank, .signal = SIGABRT, .last_stderr = recorded_text("torch-killed.rank0")};
 }
 
 RankExit stopped(int rank, std::string last_stderr = "") {
@@ -64,7 +64,7 @@ TEST(Diagnose, SaysWhereAndHowARankFailedAndWhatBecameOfTheRest) {
 }
 
 TEST(Diagnose, BlamesTheRankThatRanOutOfGpuMemoryThoughItExitsLast) {
-  const std::string log = recorded("torch-oom.rank1");
+  const std::string log = recorded_text("torch-oom.rank1");
   EXPECT_EQ(verdict(diagnose_exits({victim(0), {.rank = 1, .code = 1, .last_stderr = log}})),
             std::tuple(1, "gpu-out-of-memory", 1));
   EXPECT_EQ(verdict(diagnose_exits({victim(0), stopped(1, log)})),
@@ -97,9 +97,11 @@ TEST(Diagnose, NeverBlamesARankForWhatGpulaunchDidToIt) {
 }
 
 TEST(Diagnose, NamesTheRankThatTheOthersTimedOutOn) {
-  const RankExit waiter{.rank = 0, .signal = SIGABRT, .last_stderr = recorded("torch-hang.rank0")};
-  EXPECT_EQ(verdict(diagnose_exits({waiter, stopped(2), stopped(1, recorded("torch-hang.rank1"))})),
-            std::tuple(1, "stuck-rank", 134));
+  const RankExit waiter{
+      .rank = 0, .signal = SIGABRT, .last_stderr = recorded_text("torch-hang.rank0")};
+  EXPECT_EQ(
+      verdict(diagnose_exits({waiter, stopped(2), stopped(1, recorded_text("torch-hang.rank1"))})),
+      std::tuple(1, "stuck-rank", 134));
   EXPECT_EQ(verdict(diagnose_exits({waiter, stopped(1)})), std::tuple(1, "stuck-rank", 134));
   EXPECT_EQ(verdict(diagnose_exits({waiter, stopped(1), stopped(2)})),
             std::tuple(0, "collective-timeout", 134));
@@ -128,7 +130,7 @@ TEST(Diagnose, SuggestsTheOptionThatSuitsTheProgram) {
   };
   EXPECT_THAT(fix_for("ValueError: invalid literal for int() with base 10: 'GPU-1234'"),
               HasSubstr("--mask-format index"));
-  EXPECT_THAT(fix_for(recorded("torch-invalid-ordinal")), HasSubstr("--visible all"));
+  EXPECT_THAT(fix_for(recorded_text("torch-invalid-ordinal")), HasSubstr("--visible all"));
 }
 
 TEST(Diagnose, LeavesOtherEndingsAsTheyAre) {

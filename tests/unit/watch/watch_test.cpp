@@ -29,26 +29,32 @@ TEST(RasAnswer, NamesTheSameRankInTextAndInJson) {
     const RasStatus status = parse_ras_answer(answer).value();
     ASSERT_THAT(status.mismatches, SizeIs(1));
     const RasMismatch& mismatch = status.mismatches[0];
-    EXPECT_EQ(std::tuple(mismatch.operation, mismatch.least, mismatch.most), std::tuple("AllReduce", 5U, 6U));
+    EXPECT_EQ(std::tuple(mismatch.operation, mismatch.least, mismatch.most),
+              std::tuple("AllReduce", 5U, 6U));
     EXPECT_THAT(mismatch.behind, ElementsAre(member(1)));
   }
-  for (size_t size = 0; size < both.size(); ++size) EXPECT_NO_THROW(parse_ras_answer(both.substr(0, size)));
+  for (size_t size = 0; size < both.size(); ++size)
+    EXPECT_NO_THROW(parse_ras_answer(both.substr(0, size)));
   EXPECT_EQ(parse_ras_answer("HTTP/1.1 400 Bad Request\r\n"), std::nullopt);
 }
 
 TEST(RasAnswer, ReadsAGroupOfRanksThatHaveLaunchedNothing) {
-  const RasStatus status = parse_ras_answer(
-      "Communicators...\n  Communicator ranks have different collective operation counts\n"
-      "  6 ranks have launched up to operation 5000000000\n  2 ranks have not launched any operations\n"
-      "  Rank 1 -- GPU 1 managed by process 700 on node 127.0.0.1\n"
-      "  Rank 4 -- GPU 4 managed by process 703 on node 127.0.0.1\n\n").value();
+  const RasStatus status =
+      parse_ras_answer(
+          "Communicators...\n  Communicator ranks have different collective operation counts\n"
+          "  6 ranks have launched up to operation 5000000000\n  2 ranks have not launched any "
+          "operations\n"
+          "  Rank 1 -- GPU 1 managed by process 700 on node 127.0.0.1\n"
+          "  Rank 4 -- GPU 4 managed by process 703 on node 127.0.0.1\n\n")
+          .value();
   EXPECT_EQ(status.mismatches.at(0).most, 5'000'000'000U);
   EXPECT_THAT(summary_of(status), EndsWith("for ranks 1,4"));
 }
 
 TEST(RasAnswer, CountsARankThatDoesNotAnswerAsAwaited) {
   EXPECT_THAT(summary_of(parse_ras_answer(R"({"communicators": [{"ranks": [{"rank": 0, "pid": 7}],
-                                              "missing_ranks": [{"rank": 1, "pid": 8}]}]})").value()),
+                                              "missing_ranks": [{"rank": 1, "pid": 8}]}]})")
+                             .value()),
               EndsWith("for rank 1"));
 }
 
@@ -68,14 +74,17 @@ TEST(StallWatch, TimesOnlyRanksThatStayApartWithNoProgressAnywhere) {
 
 TEST(StallWatch, FollowsAChainOfWaitsToItsEndAndKnowsADeadlock) {
   const RasMismatch zero_waits_for_one{"AllReduce", 5, 6, {member(1)}, {member(0)}};
-  EXPECT_THAT(summary_of({.mismatches = {zero_waits_for_one, {"AllGather", 1, 2, {member(2)}, {member(1)}}}}),
+  EXPECT_THAT(summary_of({.mismatches = {zero_waits_for_one,
+                                         {"AllGather", 1, 2, {member(2)}, {member(1)}}}}),
               EndsWith("for rank 2"));
-  EXPECT_THAT(summary_of({.mismatches = {zero_waits_for_one, {"Broadcast", 1, 2, {member(0)}, {member(1)}}}}),
+  EXPECT_THAT(summary_of({.mismatches = {zero_waits_for_one,
+                                         {"Broadcast", 1, 2, {member(0)}, {member(1)}}}}),
               HasSubstr("for each other"));
 }
 
 TEST(PlacementWatch, GivesWorkersTimeToSpreadOutAndIgnoresOtherJobs) {
-  const std::vector<Device> gpus{{"GPU-a", NvmlIndex{0}}, {"GPU-b", NvmlIndex{1}}, {"GPU-c", NvmlIndex{2}}};
+  const std::vector<Device> gpus{
+      {"GPU-a", NvmlIndex{0}}, {"GPU-b", NvmlIndex{1}}, {"GPU-c", NvmlIndex{2}}};
   const Plan plan{.ranks = {{.gpus = {gpus[0], gpus[1]}}}};
   PlacementWatch watch(plan, gpus);
   std::vector<GpuContext> contexts{{"GPU-a", 1, 0}, {"GPU-a", 2, 0}, {"GPU-c", 9, std::nullopt}};
@@ -90,7 +99,9 @@ TEST(Timeline, StaysBoundedOverAMonthAndKeepsMeansAndPeaks) {
   constexpr int month_s = 30 * 24 * 3600;
   Timeline timeline;
   for (int second = 0; second < month_s; second += 5) {
-    timeline.add({.at_s = 1.0 * second, .busy_percent = second < month_s / 4 ? 0 : 100, .memory_mib = second == 500 ? 900 : 10});
+    timeline.add({.at_s = 1.0 * second,
+                  .busy_percent = second < month_s / 4 ? 0 : 100,
+                  .memory_mib = second == 500 ? 900 : 10});
   }
   const std::vector<UseSample> samples = timeline.samples();
   EXPECT_THAT(samples.size(), testing::AllOf(testing::Gt(256U), testing::Le(Timeline::capacity)));
