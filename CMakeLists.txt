@@ -6,6 +6,7 @@ option(GPULAUNCH_LAUNCHER "Build the command, its verifier and simulator" ${PROJ
 option(GPULAUNCH_EXAMPLES "Build the examples whose libraries are found" ${PROJECT_IS_TOP_LEVEL})
 option(GPULAUNCH_TESTS "Build the tests, if GoogleTest is found" ${PROJECT_IS_TOP_LEVEL})
 option(GPULAUNCH_UNITY "Compile each folder as one file: quicker from cold, slower after an edit" ON)
+option(GPULAUNCH_SELF_CONTAINED "Link as scripts/make-archive needs: to glibc alone" OFF)
 option(GPULAUNCH_WERROR "Treat compiler warnings as errors" OFF)
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
@@ -15,6 +16,10 @@ include(Targets)
 add_subdirectory(runtime)
 if(GPULAUNCH_LAUNCHER)
   add_subdirectory(launcher)
+  install(FILES LICENSE DESTINATION share/doc/gpulaunch)
+  install(FILES README.md DESTINATION share/doc/gpulaunch OPTIONAL)
+  # The pages link to the examples' sources.
+  install(DIRECTORY docs examples DESTINATION share/doc/gpulaunch PATTERN __pycache__ EXCLUDE)
 endif()
 if(GPULAUNCH_EXAMPLES)
   add_subdirectory(examples)

@@ -38,6 +38,19 @@ endif()
 set(GPULAUNCH_BIN_DIR bin)
 set(GPULAUNCH_PRIVATE_DIR libexec/gpulaunch)
 
+if(GPULAUNCH_SELF_CONTAINED)
+  add_compile_options(-ffunction-sections -fdata-sections
+    "-ffile-prefix-map=${PROJECT_SOURCE_DIR}=.")
+  # Hidden, so that an NCCL which is loaded later binds to the system's libstdc++ and not to this.
+  add_link_options(-static-libstdc++ -static-libgcc
+    LINKER:--exclude-libs,ALL,--gc-sections,--as-needed)
+  set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
+  set(GPULAUNCH_FMT fmt::fmt-header-only)
+else()
+  set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+  set(GPULAUNCH_FMT fmt::fmt)
+endif()
+
 find_package(Threads REQUIRED)
 if(GPULAUNCH_LAUNCHER)
   find_package(fmt 8 REQUIRED)

@@ -21,7 +21,6 @@ function(gpulaunch_program name folder main)
   list(TRANSFORM ARG_DEPENDS PREPEND gpulaunch_)
   target_link_libraries(${name} PRIVATE ${ARG_DEPENDS})
   set_target_properties(${name} PROPERTIES
-    RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/${folder}"
-    INSTALL_RPATH_USE_LINK_PATH ON)
+    RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/${folder}")
   install(TARGETS ${name} RUNTIME DESTINATION "${folder}")
 endfunction()

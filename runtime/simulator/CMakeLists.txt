@@ -17,8 +17,7 @@ function(stand_in folder file_name)
   target_link_options(${target} PRIVATE "LINKER:--version-script=${exports}" "LINKER:-z,nodelete")
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME "${file_name}" PREFIX "" SUFFIX ""
-    LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/${GPULAUNCH_PRIVATE_DIR}/simulator"
-    INSTALL_RPATH_USE_LINK_PATH ON)
+    LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/${GPULAUNCH_PRIVATE_DIR}/simulator")
   install(TARGETS ${target} LIBRARY DESTINATION "${GPULAUNCH_PRIVATE_DIR}/simulator")
   add_dependencies(simulator ${target})
 endfunction()
