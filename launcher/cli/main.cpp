@@ -102,7 +102,7 @@ int report(const Refusal& refusal, Manner manner) {
     return refusal.status();
   }
   if (manner.simulated && refusal.status() == exit_status::refused) {
-    tell("gpulaunch: refused on a SIMULATED machine\n");
+    tell("gpulaunch: this machine is SIMULATED\n");
   }
   tell(refusal.findings());
   return refusal.status();

@@ -8,6 +8,7 @@
 #include "launcher/job/joint_start.hpp"
 #include "launcher/logs/scanner.hpp"
 #include "launcher/process/spawn.hpp"
+#include "launcher/program/containers.hpp"
 #include "launcher/python/error_files.hpp"
 #include "launcher/python/frameworks.hpp"
 #include "launcher/supervise/job.hpp"
@@ -45,6 +46,17 @@ JobSpec job_spec(const JobRequest& request, const Preparation& job, const std::s
   return spec;
 }
 
+// What was added since the plan: the store's address, NCCL's status address, the error file.
+void pass_into_container(const Preparation& job, JobSpec& spec) {
+  Environment added = spec.env;
+  std::erase_if(added,
+                [&](const auto& entry) { return lookup(job.env, entry.first) == entry.second; });
+  for (RankLaunch& launch : spec.ranks) {
+    launch.env = overlay(added, launch.env);
+    add_container_variables(job.program.container, launch.env);
+  }
+}
+
 }  // namespace
 
 Attempt run_attempt(const JobRequest& request, const Preparation& job, const std::string& path,
@@ -61,6 +73,7 @@ Attempt run_attempt(const JobRequest& request, const Preparation& job, const std
   if (request.profile.gpu_metrics) watching.tensor_activity = false;
   JobWatch watch(loop, watching, job.machine, job.plan, job.env);
   spec.env.merge(watch.variables());
+  if (job.program.container != ContainerRuntime::none) pass_into_container(job, spec);
   const MemoryKillWatch memory_kills;
   Attempt attempt;
   try {

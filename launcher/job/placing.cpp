@@ -14,6 +14,7 @@
 #include "launcher/job/share.hpp"
 #include "launcher/plan/place.hpp"
 #include "launcher/plan/rank_environment.hpp"
+#include "launcher/program/containers.hpp"
 #include "launcher/store/secret.hpp"
 #include "runtime/base/files.hpp"
 #include "runtime/base/text.hpp"
@@ -214,6 +215,9 @@ class Placing {
 void set_environments(Preparation& job) {
   add_rank_environments(job.plan, job.identity, job.env);
   job.whole_plan = job.shares.empty() ? job.plan : join_shares(job.shares, job.identity, job.env);
+  for (Plan* plan : {&job.plan, &job.whole_plan}) {
+    for (RankPlan& rank : plan->ranks) add_container_variables(job.program.container, rank.env);
+  }
 }
 
 }  // namespace

@@ -59,4 +59,27 @@ std::vector<CheckResult> pool_results(Cluster& cluster, const JobRequest& reques
   return results;
 }
 
+std::vector<GpuUse> gather_gpu_use(Cluster& cluster, const JobRequest& request,
+                                   std::vector<GpuUse> own) {
+  constexpr int ranks_with_samples = 64;
+  if (cluster.size() == 1) return own;
+  for (GpuUse& use : own) {
+    if (use.ranks.at(0) >= ranks_with_samples) use.samples.clear();
+  }
+  std::vector<GpuUse> all;
+  std::map<std::string, size_t> places;  // Tasks that share a GPU have each watched it.
+  for (const std::string& text :
+       cluster.gather(encode(own).compact(), "its GPUs' use", step_timeout(request))) {
+    for (GpuUse& use : decode_text<std::vector<GpuUse>>(text)) {
+      const auto [place, is_new] = places.try_emplace(use.gpu.uuid, all.size());
+      if (is_new) {
+        all.push_back(std::move(use));
+      } else {
+        std::ranges::copy(use.ranks, std::back_inserter(all[place->second].ranks));
+      }
+    }
+  }
+  return all;
+}
+
 }  // namespace gpulaunch

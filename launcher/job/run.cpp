@@ -74,7 +74,9 @@ void explain_end(const JobRequest& request, const Preparation& job, Attempt& att
   // An outer launcher may be about to kill us, so there the summary waits for nothing.
   const bool is_urgent = job.role->task.has_value();
   if (is_urgent) tell(attempt.diagnosis.findings, quiet);
-  if (!quiet) tell_from_this_node(attempt.watch.use_text);
+  attempt.watch.gpus = gather_gpu_use(*job.cluster, request, std::move(attempt.watch.gpus));
+  if (!quiet && attempt.watch.was_long)
+    tell(format_gpu_use(attempt.watch.gpus, job.plan.simulated));
   attempt.watch.closing = pool_findings(*job.cluster, request, attempt.watch.closing);
   tell(attempt.watch.closing, quiet);
   if (attempt.outcome.ending == Ending::rank_failed) {

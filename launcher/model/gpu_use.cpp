@@ -20,6 +20,7 @@ void describe(Fields& field, GpuUse& use) {
   field("ranks", use.ranks);
   field("total_memory_mib", use.total_memory_mib);
   field("overall", use.overall);
+  field("peak_tensor_percent", use.peak_tensor_percent);
   field("samples", use.samples);
 }
 

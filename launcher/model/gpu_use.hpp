@@ -22,7 +22,8 @@ struct GpuUse {
   Device gpu;
   std::vector<int> ranks;
   std::optional<double> total_memory_mib;
-  UseSample overall;               // Over the whole job.
+  UseSample overall;                          // Over the whole job.
+  std::optional<double> peak_tensor_percent;  // The mean includes the program's start and pauses.
   std::vector<UseSample> samples;  // At most 512: neighbours are merged as the job grows.
 };
 

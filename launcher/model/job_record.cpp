@@ -58,12 +58,6 @@ std::string verdict_of(const JobRecord& record) {
   return calm ? "pass" : "warn";
 }
 
-void describe(Fields& field, CurvePoint& point) {
-  field("bytes", point.bytes);
-  field("time_us", point.time_us);
-  field("bus_gbps", point.bus_gbps);
-}
-
 void describe(Fields& field, PairBandwidth& pair) {
   field("rank", pair.rank);
   field("peer", pair.peer);

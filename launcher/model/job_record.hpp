@@ -56,7 +56,6 @@ void add_findings(JobRecord& record, const Findings& findings);
 /// "pass", "warn", "fail" or "unfinished".
 std::string verdict_of(const JobRecord& record);
 
-void describe(Fields& field, CurvePoint& point);
 void describe(Fields& field, PairBandwidth& pair);
 
 }  // namespace gpulaunch

@@ -25,6 +25,12 @@ void describe(Fields& field, RankStartup& startup) {
   field("steps", startup.steps);
 }
 
+void describe(Fields& field, CurvePoint& point) {
+  field("bytes", point.bytes);
+  field("time_us", point.time_us);
+  field("bus_gbps", point.bus_gbps);
+}
+
 void describe(Fields& field, Bandwidth& bandwidth) {
   field("latency_us", bandwidth.latency_us);
   field("bytes", bandwidth.bytes);
@@ -45,6 +51,7 @@ void describe(Fields& field, Verification& verification) {
   field("checked_on_gpu", verification.checked_on_gpu);
   field("transports", verification.transports);
   field("bandwidth", verification.bandwidth);
+  field("curve", verification.curve);
   field("startup", verification.startup);
   field("agreement", verification.agreement);
   field("exclude_hosts", verification.exclude_hosts);

@@ -59,7 +59,7 @@ struct Verification {
   bool checked_on_gpu = false;          // By the kernels, and not by the host.
   std::vector<std::string> transports;  // "NVLink", "P2P", "shared memory", "RDMA", "sockets"
   std::optional<Bandwidth> bandwidth;
-  std::vector<CurvePoint> curve;  // Every size that was timed. Only --report shows it.
+  std::vector<CurvePoint> curve;  // Every size that was timed.
   std::vector<RankStartup> startup;
   std::string agreement;  // With several nodes, one line of what they have in common.
   std::vector<std::string> exclude_hosts;  // For sbatch --exclude.
@@ -68,6 +68,7 @@ struct Verification {
 
 void describe(Fields& field, StepTime& time);
 void describe(Fields& field, RankStartup& startup);
+void describe(Fields& field, CurvePoint& point);
 void describe(Fields& field, Bandwidth& bandwidth);
 /// Without the findings, which a document lists once, at its top.
 void describe(Fields& field, Verification& verification);

@@ -106,6 +106,7 @@ void replay_host(Machine& machine, const Environment& env) {
   const MachineFile written = read_machine_file(name);
   const Machine described = with_defaults(written, machine.hostname).machine;
   machine.simulated = true;
+  machine.hostname = described.hostname;
   machine.host = replay_facts(machine.host, described.host);
   if (machine.nvml_fault) machine.driver = written.machine.driver;
   for (size_t i = 0; i < std::min(machine.gpus.size(), described.gpus.size()); ++i) {

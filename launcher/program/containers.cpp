@@ -94,4 +94,15 @@ bool passes_variable(const ContainerCommand& container, const std::string& name)
   return passed;
 }
 
+void add_container_variables(ContainerRuntime runtime, Environment& variables) {
+  if (runtime != ContainerRuntime::apptainer && runtime != ContainerRuntime::singularity) return;
+  // `singularity` is often a link to Apptainer, which warns if it finds the older prefix alone.
+  Words prefixes{"APPTAINERENV_"};
+  if (runtime == ContainerRuntime::singularity) prefixes.emplace_back("SINGULARITYENV_");
+  for (const auto& [name, value] : Environment(variables)) {
+    if (name.starts_with("APPTAINERENV_") || name.starts_with("SINGULARITYENV_")) continue;
+    for (const std::string& prefix : prefixes) variables[prefix + name] = value;
+  }
+}
+
 }  // namespace gpulaunch

@@ -20,4 +20,8 @@ std::optional<ContainerCommand> read_container_command(const Words& command);
 /// Whether the variable has the same value inside as outside.
 bool passes_variable(const ContainerCommand& container, const std::string& name);
 
+/// Adds each variable again under the prefix by which Apptainer or Singularity passes it in, even
+/// with --cleanenv. Other runtimes have no such prefix.
+void add_container_variables(ContainerRuntime runtime, Environment& variables);
+
 }  // namespace gpulaunch

@@ -150,6 +150,9 @@ std::vector<GpuUse> JobWatch::gpu_use() const {
                .total_memory_mib = latest_.at(device.uuid).total_memory_mib,
                .overall = timeline->second.overall(),
                .samples = timeline->second.samples()};
+    for (const UseSample& sample : use.samples) {
+      use.peak_tensor_percent = std::max(use.peak_tensor_percent, sample.tensor_percent);
+    }
     for (const RankPlan& rank : plan_.ranks) {
       const auto is_this = [&](const Device& gpu) { return gpu.uuid == device.uuid; };
       if (std::any_of(rank.gpus.begin(), rank.gpus.end(), is_this)) use.ranks.push_back(rank.rank);
@@ -176,7 +179,7 @@ WatchRecord JobWatch::finish(const Outcome& outcome) {
   stalls_.finish();
 
   record_.gpus = gpu_use();
-  if (was_long) record_.use_text = format_gpu_use(record_.gpus, plan_.simulated);
+  record_.was_long = was_long;
   job_ = nullptr;
   return std::move(record_);
 }

@@ -19,7 +19,7 @@ struct WatchRecord {
   Findings closing;  // Still to be printed.
   std::vector<GpuIncident> incidents;
   std::vector<GpuUse> gpus;
-  std::string use_text;  // A line for each GPU. Empty after a short job.
+  bool was_long = false;  // Enough for the use of its GPUs to be worth a line each.
 };
 
 /// Watches one start of the ranks. All the arguments must outlive it.

@@ -65,17 +65,13 @@ UseSample Timeline::overall() const {
 std::string format_gpu_use(const std::vector<GpuUse>& gpus, bool simulated) {
   std::vector<TableRow> rows;
   for (const GpuUse& gpu : gpus) {
-    if (gpu.samples.empty()) continue;
     const UseSample& use = gpu.overall;
-    double tensor_peak = 0;  // The mean includes the program's start, and its pauses.
-    for (const UseSample& sample : gpu.samples)
-      tensor_peak = std::max(tensor_peak, sample.tensor_percent.value_or(0));
     rows.push_back(
         {name_device(gpu.gpu), name_ranks(gpu.ranks),
          use.busy_percent ? fmt::format("busy {:.0f}%", *use.busy_percent) : "use unknown",
-         use.tensor_percent
-             ? fmt::format("tensor {:.0f}% (peak {:.0f}%)", *use.tensor_percent, tensor_peak)
-             : "",
+         use.tensor_percent ? fmt::format("tensor {:.0f}% (peak {:.0f}%)", *use.tensor_percent,
+                                          gpu.peak_tensor_percent.value_or(0))
+                            : "",
          use.memory_mib ? fmt::format("memory up to {:.1f} of {:.1f} GiB", *use.memory_mib / 1024,
                                       gpu.total_memory_mib.value_or(0) / 1024)
                         : "",

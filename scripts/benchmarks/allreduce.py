@@ -16,10 +16,28 @@ LARGE_SIZES = ("-b", "16M", "-e", "256M", "-f", "4")
 
 def nccl_tests(path: str, sizes: Command, iterations: int) -> Command:
     """Two ranks on one GPU need an NCCL_HOSTID each, as gpulaunch gives them."""
-    rank = ('NCCL_HOSTID=host$OMPI_COMM_WORLD_RANK NCCL_SOCKET_IFNAME=lo NCCL_TESTS_DEVICE=0 '
-            'exec "$@"')
-    return ["mpirun", "--allow-run-as-root", "--bind-to", "none", "-n", "2", "sh", "-c", rank, "sh",
-            path, *sizes, "-n", str(iterations), "-w", "1"]
+    rank = (
+        "NCCL_HOSTID=host$OMPI_COMM_WORLD_RANK NCCL_SOCKET_IFNAME=lo NCCL_TESTS_DEVICE=0 "
+        'exec "$@"'
+    )
+    return [
+        "mpirun",
+        "--allow-run-as-root",
+        "--bind-to",
+        "none",
+        "-n",
+        "2",
+        "sh",
+        "-c",
+        rank,
+        "sh",
+        path,
+        *sizes,
+        "-n",
+        str(iterations),
+        "-w",
+        "1",
+    ]
 
 
 def bench(sizes: Command, iterations: int) -> Command:
@@ -30,8 +48,11 @@ def bus_bandwidths(command: Command) -> dict[int, float]:
     """By size, from the out-of-place and in-place times of a table that both programs print."""
     output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, timeout=120)
     rows = [line.split() for line in output.stdout.splitlines() if not line.startswith("#")]
-    return {int(row[0]): int(row[0]) / 1e3 / statistics.mean([float(row[5]), float(row[9])])
-            for row in rows if len(row) == 13}
+    return {
+        int(row[0]): int(row[0]) / 1e3 / statistics.mean([float(row[5]), float(row[9])])
+        for row in rows
+        if len(row) == 13
+    }
 
 
 def main() -> int:
@@ -53,22 +74,28 @@ def main() -> int:
         print_row(name, milliseconds(seconds))
     theirs, ours, check = times.values()
 
-    runs = [(bus_bandwidths(nccl_tests(peer, LARGE_SIZES, 5)), bus_bandwidths(bench(LARGE_SIZES, 5)))
-            for _ in range(rounds)]
+    runs = [
+        (bus_bandwidths(nccl_tests(peer, LARGE_SIZES, 5)), bus_bandwidths(bench(LARGE_SIZES, 5)))
+        for _ in range(rounds)
+    ]
     print()
     print_heading("MiB", "all_reduce_perf, GB/s (range)", "bench, GB/s (range)")
     gaps = []
     for size in runs[0][0]:
         sides = [[run[side][size] for run in runs] for side in (0, 1)]
-        print_row(size >> 20, *(f"{statistics.median(side):.3f} ({min(side):.2f}-{max(side):.2f})"
-                                for side in sides))
+        print_row(
+            size >> 20,
+            *(f"{statistics.median(side):.3f} ({min(side):.2f}-{max(side):.2f})" for side in sides),
+        )
         gaps.append(abs(statistics.median(sides[1]) / statistics.median(sides[0]) - 1))
 
     print()
     print_heading("Target", "Measured", "Limit", "")
-    met = [judge("check / all_reduce_perf", check / theirs if check and theirs else None, 1),
-           judge("bench / all_reduce_perf", ours / theirs if ours and theirs else None, 0.7),
-           judge("largest gap in bandwidth, %", 100 * max(gaps), 5)]
+    met = [
+        judge("check / all_reduce_perf", check / theirs if check and theirs else None, 1),
+        judge("bench / all_reduce_perf", ours / theirs if ours and theirs else None, 0.7),
+        judge("largest gap in bandwidth, %", 100 * max(gaps), 5),
+    ]
     return 0 if all(met) and all(times.values()) else 1
 
 

@@ -54,11 +54,22 @@ def time_rendezvous(meet: Path, agents: int) -> dict[str, float]:
 
 def time_whole_job(gpulaunch: str, agents: int) -> float:
     """From starting the first gpulaunch until the last has exited."""
-    options = ["--nnodes", str(agents), "--rendezvous", f"127.0.0.1:{free_port()}", "--no-gpu", "-q"]
+    options = [
+        "--nnodes",
+        str(agents),
+        "--rendezvous",
+        f"127.0.0.1:{free_port()}",
+        "--no-gpu",
+        "-q",
+    ]
     env = {**os.environ, "GPULAUNCH_TOKEN": os.urandom(16).hex()}
     start = time.perf_counter()
     nodes = [
-        subprocess.Popen([gpulaunch, *options, "--node-rank", str(node), "true"], env=env, stdin=subprocess.DEVNULL)
+        subprocess.Popen(
+            [gpulaunch, *options, "--node-rank", str(node), "true"],
+            env=env,
+            stdin=subprocess.DEVNULL,
+        )
         for node in range(agents)
     ]
     if any([node.wait(DEADLINE_S) for node in nodes]):
@@ -70,13 +81,18 @@ def main() -> None:
     build = Path(sys.argv[1] if len(sys.argv) > 1 else "build").resolve()
     gpulaunch = str(build / "bin" / "gpulaunch")
     print(f"{len(os.sched_getaffinity(0))} CPUs, load average {os.getloadavg()[0]:.1f}\n")
-    print("| Launcher | Tasks | `true`, ms | Through gpulaunch, ms | Added |\n|---|---|---|---|---|")
+    print(
+        "| Launcher | Tasks | `true`, ms | Through gpulaunch, ms | Added |\n|---|---|---|---|---|"
+    )
     open_mpi = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
     for mpirun in (open_mpi, ["mpirun.mpich"]):
         for tasks in (2, 4, 8) if shutil.which(mpirun[0]) else ():
             compare_under(mpirun, gpulaunch, tasks)
 
-    print("\n| Agents | Meet and gather, s | All-gather, s | First agent, MiB | Any other, MiB | Whole job, s |")
+    print(
+        "\n| Agents | Meet and gather, s | All-gather, s | First agent, MiB "
+        "| Any other, MiB | Whole job, s |"
+    )
     print("|---|---|---|---|---|---|")
     for agents in SIZES:
         seen = time_rendezvous(build / "tests" / "meet", agents)

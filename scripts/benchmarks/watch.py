@@ -40,7 +40,7 @@ print(products_per_second(float(sys.argv[1])))
 def own_cpu_seconds(pid: int) -> float:
     """Of gpulaunch's processes from `pid` down: not of the ranks."""
     process = Path(f"/proc/{pid}")
-    if not (process / "comm").read_text().startswith("gpulaunch"):
+    if not (process / "comm").read_text().startswith(("gpulaunch", "gl-agent")):
         return 0
     total = 0.0
     for task in (process / "task").iterdir():

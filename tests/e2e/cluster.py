@@ -80,8 +80,14 @@ class Cluster:
             self.head.connect(self.nodes[name], number)
         for machine in (self.head, *self.nodes.values()):
             machine.sh("mkdir /run/munge /run/sshd /run/slurm-state /run/slurm-spool")
-            self.daemon(machine, "munged", "--foreground", "--force", "--seed-file=/run/munge/seed",
-                        f"--key-file={self.folder}/munge.key")
+            self.daemon(
+                machine,
+                "munged",
+                "--foreground",
+                "--force",
+                "--seed-file=/run/munge/seed",
+                f"--key-file={self.folder}/munge.key",
+            )
         for machine in (self.head, *self.nodes.values()):
             wait_until(machine.path("/run/munge/munge.socket.2").exists, "munged listens")
         self.daemon(self.head, "slurmctld", "-D", "-i")
@@ -100,7 +106,9 @@ class Cluster:
             (self.folder / name).mkdir(parents=True)
         keys = self.home / ".ssh"
         for key in ("id_ed25519", "host_key"):
-            subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", keys / key], check=True)
+            subprocess.run(
+                ["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", keys / key], check=True
+            )
         (self.folder / "munge.key").write_bytes(os.urandom(128))
         (self.folder / "munge.key").chmod(0o400)
         hosts = "".join(f"10.77.0.{number} {name}\n" for number, name in enumerate(NODES, 1))

@@ -103,7 +103,9 @@ class Machine:
 
     def processes(self):
         """The living processes: this machine's own pid, its parent's, and the command line."""
-        rows = [line.split(None, 3) for line in self.sh("exec ps -eo pid=,ppid=,s=,args=").splitlines()]
+        rows = [
+            line.split(None, 3) for line in self.sh("exec ps -eo pid=,ppid=,s=,args=").splitlines()
+        ]
         return [
             (int(pid), int(parent), command)
             for pid, parent, state, command in rows

@@ -34,8 +34,17 @@ def node(gpulaunch, port):
 
     def start(number, *args, nodes=2, gpus=2, token=TOKEN, host="127.0.0.1", machine=None):
         card = {"name": "NVIDIA A100", "compute_capability": "8.0", "memory_mib": 40960}
-        described = {"format": 1, "hostname": f"host{number}", "driver": "580.178.04", "cuda": "13.0"}
-        file = gpulaunch.write(f"m{len(gpulaunch.started)}.json", {**described, "gpus": [card] * gpus, **(machine or {})})
+        described = {
+            "format": 1,
+            "hostname": f"host{number}",
+            "driver": "580.178.04",
+            "cuda": "13.0",
+        }
+        described |= {"gpus": [card] * gpus, **(machine or {})}
+        # Leases are per machine file, so one machine has one name.
+        file = gpulaunch.folder / f"{hashlib.md5(repr(described).encode()).hexdigest()}.json"
+        if not file.exists():
+            gpulaunch.write(file.name, described)
         options = ["--nnodes", nodes, "--node-rank", number, "--rendezvous", f"{host}:{port}"]
         return gpulaunch.start(*options, "--simulate", file, *args, env={"GPULAUNCH_TOKEN": token})
 
@@ -75,7 +84,9 @@ def call(port, first):
 
 
 def mpirun(family, tasks):
-    if not shutil.which(f"mpirun.{family}") and (family != "openmpi" or not shutil.which("orterun")):
+    if not shutil.which(f"mpirun.{family}") and (
+        family != "openmpi" or not shutil.which("orterun")
+    ):
         pytest.skip(f"needs mpirun.{family}")
     program = shutil.which(f"mpirun.{family}") or "orterun"
     extra = ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"] * (family == "openmpi")
@@ -118,7 +129,12 @@ def test_without_a_token_there_is_a_warning(node):
 def test_junk_and_strangers_are_dropped_and_the_job_goes_on(node, port):
     first = node(0, "true")
     idle, _ = call(port, first)
-    for junk in (b"GET / HTTP/1.1\r\n\r\n", b"\xff\xff\xff\x7f", b"\4\0\0\0\0\0\0\0", struct.pack("<I", 8) + pack("join")):
+    for junk in (
+        b"GET / HTTP/1.1\r\n\r\n",
+        b"\xff\xff\xff\x7f",
+        b"\4\0\0\0\0\0\0\0",
+        struct.pack("<I", 8) + pack("join"),
+    ):
         with call(port, first)[0] as connection:
             connection.sendall(junk)
             assert connection.recv(1) == b""
@@ -149,7 +165,11 @@ def test_a_node_that_never_comes_is_named_on_either_side(node):
 
 @pytest.mark.parametrize(
     "second, status, wanted",
-    [(["--verify", "ids", "true"], 125, "nodes-disagree"), (["./absent"], 127, "on node 1"), (["--gpu-ids", "7", "true"], 125, "error[")],
+    [
+        (["--verify", "ids", "true"], 125, "nodes-disagree"),
+        (["./absent"], 127, "on node 1"),
+        (["--gpu-ids", "7", "true"], 125, "error["),
+    ],
 )
 def test_what_stops_one_node_stops_both_before_any_rank(node, second, status, wanted):
     out, err = finish(node(0, *SHOW), node(1, *second), status=status)
@@ -195,8 +215,17 @@ def test_wait_holds_nothing_on_one_node_while_the_other_is_busy(gpulaunch, node)
 
 @pytest.mark.parametrize(
     "options",
-    ["--nnodes 2", "--node-rank 1", "-N 2 --node-rank 1", "-N 2 --node-rank 2 --rendezvous localhost", "--rendezvous a:b",
-     "--hosts localhost:x", "--hostfile absent", "-n 3 --nproc-per-node 2", "-x A,B"],
+    [
+        "--nnodes 2",
+        "--node-rank 1",
+        "-N 2 --node-rank 1",
+        "-N 2 --node-rank 2 --rendezvous localhost",
+        "--rendezvous a:b",
+        "--hosts localhost:x",
+        "--hostfile absent",
+        "-n 3 --nproc-per-node 2",
+        "-x A,B",
+    ],
 )
 def test_options_that_cannot_make_a_job_are_bad_usage(gpulaunch, options):
     err = gpulaunch(*QUICK, *options.split(), "true", status=2).stderr
@@ -205,7 +234,9 @@ def test_options_that_cannot_make_a_job_are_bad_usage(gpulaunch, options):
 
 @pytest.mark.parametrize("family", ["openmpi", "mpich"])
 def test_tasks_of_mpirun_share_out_the_gpus_and_leave_no_file(gpulaunch, family):
-    result = gpulaunch("--simulate", "pcie-4", *SHOW, under=mpirun(family, 4), env={"HOME": gpulaunch.folder})
+    result = gpulaunch(
+        "--simulate", "pcie-4", *SHOW, under=mpirun(family, 4), env={"HOME": gpulaunch.folder}
+    )
     assert len(set(re.findall(r"\d/4 0 (GPU-\S+)", result.stdout))) == 4
     assert result.stderr.count("verified") == 1 and not list(gpulaunch.folder.iterdir())
 
@@ -222,7 +253,8 @@ def test_more_tasks_than_gpus_are_refused_once(gpulaunch):
 
 def test_no_task_exits_and_starts_mpiruns_kill_timer_before_the_summary(gpulaunch):
     # Rank 0 ignores SIGTERM for longer than mpirun would wait after task 1's exit.
-    script = "trap '' TERM; echo up; [ $RANK != 1 ] || { read _ < go; echo gave up >&2; exit 3; }; sleep 600"
+    script = "trap '' TERM; echo up; "
+    script += "[ $RANK != 1 ] || { read _ < go; echo gave up >&2; exit 3; }; sleep 600"
     subprocess.run(["mkfifo", gpulaunch.folder / "go"], check=True)
     job = gpulaunch.start(*QUICK, "--grace", 3, "sh", "-c", script, under=mpirun("openmpi", 2))
     assert all("up" in job.stdout.readline() for _ in range(2))
@@ -233,8 +265,13 @@ def test_no_task_exits_and_starts_mpiruns_kill_timer_before_the_summary(gpulaunc
 
 def test_an_mpi_program_is_handed_to_mpirun(gpulaunch):
     mpirun("openmpi", 4)
-    result = gpulaunch("--simulate", "pcie-4", example("mpi_allreduce"), under=["timeout", DEADLINE - 10])
-    assert "handing over" in result.stderr and result.stdout.count("of 4: NCCL sums to 10, and MPI to 10") == 4
+    result = gpulaunch(
+        "--simulate", "pcie-4", example("mpi_allreduce"), under=["timeout", DEADLINE - 10]
+    )
+    assert (
+        "handing over" in result.stderr
+        and result.stdout.count("of 4: NCCL sums to 10, and MPI to 10") == 4
+    )
 
 
 def test_the_library_refuses_duplicates_on_every_rank(gpulaunch):
@@ -249,7 +286,8 @@ def test_the_installed_library_is_found_by_cmake(gpulaunch, tmp_path):
     gpulaunch.write(
         "app/CMakeLists.txt",
         "cmake_minimum_required(VERSION 3.16)\nproject(app CXX)\nfind_package(gpulaunch REQUIRED)\n"
-        f'add_executable(app "{ROOT}/examples/hello.cpp")\ntarget_link_libraries(app gpulaunch::runtime)\n',
+        f'add_executable(app "{ROOT}/examples/hello.cpp")\n'
+        'target_link_libraries(app gpulaunch::runtime)\n',
     )
     for command in (
         ["cmake", "--install", BUILD / "runtime" / "library", "--prefix", tmp_path / "prefix"],
@@ -266,4 +304,7 @@ def test_two_tasks_on_one_real_gpu_are_refused_unless_they_may_share(gpulaunch):
     refused = gpulaunch("true", under=under, env=env, status=125).stderr
     assert refused.count("error[") == 1 and "--oversubscribe" in refused and "GPU-" in refused
     shared = gpulaunch("--oversubscribe", example("mpi_allreduce"), under=under, env=env)
-    assert shared.stdout.count("NCCL sums to 3, and MPI to 3") == 2 and "all-reduce correct" in shared.stderr
+    assert (
+        shared.stdout.count("NCCL sums to 3, and MPI to 3") == 2
+        and "all-reduce correct" in shared.stderr
+    )

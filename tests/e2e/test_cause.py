@@ -71,7 +71,9 @@ def test_explain_needs_no_more_memory_for_a_longer_log(gpulaunch, piece):
     peaks = []
     for step in range(64):
         numbers = range(step * 20_000, (step + 1) * 20_000)
-        explain.stdin.write(b"".join(piece % n for n in numbers) if b"%" in piece else piece * 2**20)
+        explain.stdin.write(
+            b"".join(piece % n for n in numbers) if b"%" in piece else piece * 2**20
+        )
         with open(f"/proc/{explain.pid}/statm") as statm:
             peaks.append(int(statm.read().split()[1]) * resource.getpagesize())
     assert b"nothing-recognised" in explain.communicate()[0]
@@ -82,7 +84,9 @@ def test_explain_refuses_what_it_cannot_read_with_a_fix(gpulaunch):
     (gpulaunch.folder / "a.gz").write_bytes(gzip.compress(b"CUDA out of memory"))
     assert "fix: zcat a.gz | gpulaunch explain -" in gpulaunch("explain", "a.gz", status=2).stderr
     assert "cannot read b.log: No such file" in gpulaunch("explain", "b.log", status=2).stderr
-    assert "fix: gpulaunch explain stuck-rank" in gpulaunch("explain", "stuck-rnak", status=2).stderr
+    assert (
+        "fix: gpulaunch explain stuck-rank" in gpulaunch("explain", "stuck-rnak", status=2).stderr
+    )
 
 
 @pytest.mark.parametrize("typed", ["stuck-rank", "STUCK_RANK", "warning[stuck-rank]:"])

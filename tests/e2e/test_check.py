@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 NODES = [{"path": "/dev/nvidiactl"}, {"path": "/dev/nvidia0"}]
-DENIED = [{**node, "error": 1} for node in NODES]
+DENIED = [{"path": node["path"], "error": 1} for node in NODES]
 RDMA = [{"device": "mlx5_0"}]
 INTERFACES = [
     {"name": "lo", "addresses": ["127.0.0.1/8"]},
@@ -26,13 +26,17 @@ def second_gpu(**health):
 
 
 def libcuda(folder):
-    return {"libraries": {"libcuda.so.1": {"path": f"{folder}/libcuda.so.1", "search_entry": folder}}}
+    return {
+        "libraries": {"libcuda.so.1": {"path": f"{folder}/libcuda.so.1", "search_entry": folder}}
+    }
 
 
 @pytest.fixture
 def describe(gpulaunch):
     def write(fields):
-        return "--simulate", gpulaunch.write("machine.json", {"format": 1, "gpus": [{}, {}], **fields})
+        return "--simulate", gpulaunch.write(
+            "machine.json", {"format": 1, "gpus": [{}, {}], **fields}
+        )
 
     return write
 
@@ -66,7 +70,10 @@ FAULTS = {
         ["/opt/cuda/compat/libcuda.so.1"],
     ),
     "error[driver-compat] 804": (fault("cuInit", 804), ["data-centre"]),
-    "error[uvm-missing]": ({**fault("cuInit", 999), "host": {"device_nodes": NODES}}, ["nvidia-uvm"]),
+    "error[uvm-missing]": (
+        {**fault("cuInit", 999), "host": {"device_nodes": NODES}},
+        ["nvidia-uvm"],
+    ),
     "error[fabric-manager-down]": (fault("cuInit", 802), ["nvidia-fabricmanager"]),
     "error[gpu-access-denied]": (
         {**fault("nvmlInit", 999), "host": {"container": True, "device_nodes": DENIED}},
@@ -92,7 +99,10 @@ FAULTS = {
         {"gpus": [{"compute_mode": "exclusive", "processes": [TRAINER]}]},
         ["pid 4200", "user ml", "python old.py"],
     ),
-    "warning[shm-too-small]": ({"gpus": [{}] * 4, "p2p": False, "host": {"shm_mib": 64}}, ["--shm-size"]),
+    "warning[shm-too-small]": (
+        {"gpus": [{}] * 4, "p2p": False, "host": {"shm_mib": 64}},
+        ["--shm-size"],
+    ),
     "warning[memlock-low]": ({"host": {"rdma_ports": RDMA, "locked_memory_kib": 8192}}, ["8 MiB"]),
     "warning[rdma-library-missing]": ({"host": {"rdma_ports": RDMA, "libibverbs": False}}, ["TCP"]),
     "warning[nsys-broken-metrics]": ({"host": {"nsys": "2023.2.1.122"}}, ["2023.3.1"]),
@@ -103,12 +113,25 @@ HEALTHY = {
     "a power cap under load": second_gpu(slowdowns=["power_cap"], utilization_percent=100),
     "corrected errors": second_gpu(ecc_corrected=4000),
     "a desktop": {"gpus": [{"processes": [{"pid": 900, "kind": "graphics"}]}, {}]},
-    "an MPS server": {"gpus": [{"compute_mode": "exclusive", "processes": [{"pid": 900, "kind": "mps_server"}]}, {}]},
+    "an MPS server": {
+        "gpus": [
+            {"compute_mode": "exclusive", "processes": [{"pid": 900, "kind": "mps_server"}]},
+            {},
+        ]
+    },
     "a small /dev/shm with P2P": {"host": {"shm_mib": 64}},
-    "little locked memory with no RDMA card": {"host": {"locked_memory_kib": 64, "libibverbs": False}},
-    "bridges on one node": {"host": {"interfaces": INTERFACES, "hostname_addresses": ["127.0.1.1"]}},
-    "missing files beside a driver that works": {"host": {"device_nodes": [], "module_version": "1.0"}},
-    "a profiler that is not in use": {"host": {"nsys": "2025.3.1", "module_parameters": {"RmProfilingAdminOnly": "1"}}},
+    "little locked memory with no RDMA card": {
+        "host": {"locked_memory_kib": 64, "libibverbs": False}
+    },
+    "bridges on one node": {
+        "host": {"interfaces": INTERFACES, "hostname_addresses": ["127.0.1.1"]}
+    },
+    "missing files beside a driver that works": {
+        "host": {"device_nodes": [], "module_version": "1.0"}
+    },
+    "a profiler that is not in use": {
+        "host": {"nsys": "2025.3.1", "module_parameters": {"RmProfilingAdminOnly": "1"}}
+    },
 }
 
 
@@ -198,7 +221,9 @@ def test_between_nodes_a_name_that_resolves_to_loopback_is_a_warning(check):
 
 
 def test_the_profiler_on_the_path_is_asked_for_its_version(gpulaunch, check):
-    gpulaunch.write("bin/nsys", "#!/bin/sh\necho NVIDIA Nsight Systems version 2023.1.1.127-3236v0", True)
+    gpulaunch.write(
+        "bin/nsys", "#!/bin/sh\necho NVIDIA Nsight Systems version 2023.1.1.127-3236v0", True
+    )
     host = {"module_parameters": {"RmProfilingAdminOnly": "1"}}
     old, barred = check({"host": host}, "--profile", "nsys", env={"PATH": gpulaunch.folder / "bin"})
     assert "2023.1.1.127" in old and barred.startswith("warning[profiling-restricted]")
@@ -218,7 +243,10 @@ def test_too_few_gpus_or_too_little_bandwidth_fails(check):
 
 @pytest.mark.parametrize("call", ["nvmlInit", "cuInit"])
 def test_a_hang_is_a_result_and_the_other_checks_still_run(check, call):
-    fields = {"faults": [{"call": call, "hang": True}], "host": {"rdma_ports": RDMA, "libibverbs": False}}
+    fields = {
+        "faults": [{"call": call, "hang": True}],
+        "host": {"rdma_ports": RDMA, "libibverbs": False},
+    }
     found = [finding.split()[0] for finding in check(fields, "--timeout", "1s", status=1)]
     assert "error[driver-hung]" in found and "warning[rdma-library-missing]" in found
 
@@ -237,7 +265,14 @@ def test_what_cannot_be_checked_at_all_is_125(gpulaunch):
 
 
 @pytest.mark.parametrize(
-    "words", ["--min-busbw fast", "--min-busbw nan", "--min-busbw 9 --verify none", "--node true", "--timeout 0"]
+    "words",
+    [
+        "--min-busbw fast",
+        "--min-busbw nan",
+        "--min-busbw 9 --verify none",
+        "--node true",
+        "--timeout 0",
+    ],
 )
 def test_bad_usage_is_2(gpulaunch, words):
     gpulaunch("check", *words.split(), status=2)
@@ -258,7 +293,10 @@ def test_node_gives_a_one_line_reason_and_needs_no_path(gpulaunch, describe):
 
 
 def test_node_leaves_busy_gpus_alone(gpulaunch, describe):
-    busy = {"gpus": [{}, {"processes": [TRAINER]}, {}], "faults": [{"call": "cuDevicePrimaryCtxRetain", "gpu": 1, "error": 46}]}
+    busy = {
+        "gpus": [{}, {"processes": [TRAINER]}, {}],
+        "faults": [{"call": "cuDevicePrimaryCtxRetain", "gpu": 1, "error": 46}],
+    }
     document = gpulaunch.json("check", "--node", *describe(busy), env={"GPULAUNCH_ALLOW_BUSY": "1"})
     assert [rank["gpus"][0]["index"] for rank in document["ranks"]] == [0, 2]
     full = describe({"gpus": [{"processes": [TRAINER]}]})
@@ -270,7 +308,10 @@ def test_node_leaves_busy_gpus_alone(gpulaunch, describe):
     [
         ({}, {"CUDA_VISIBLE_DEVICES": "NoDevFiles", "SLURM_JOB_ID": "7"}),
         ({}, {"CUDA_VISIBLE_DEVICES": "5"}),
-        ({"host": {"interfaces": INTERFACES, "rdma_ports": RDMA, "locked_memory_kib": 64}}, TWO_NODES),
+        (
+            {"host": {"interfaces": INTERFACES, "rdma_ports": RDMA, "locked_memory_kib": 64}},
+            TWO_NODES,
+        ),
         (FAULTS["error[driver-stub]"][0], {}),
         (fault("dlopen libnccl.so.2", 1), {}),
     ],
@@ -292,7 +333,9 @@ def test_the_real_machine_is_healthy(gpulaunch, words):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("folder, finding", [("lib64/stubs", "driver-stub"), ("compat", "driver-compat")])
+@pytest.mark.parametrize(
+    "folder, finding", [("lib64/stubs", "driver-stub"), ("compat", "driver-compat")]
+)
 def test_the_toolkits_own_libcuda_is_named(gpulaunch, folder, finding):
     source = Path("/usr/local/cuda") / folder / "libcuda.so"
     if not source.exists():

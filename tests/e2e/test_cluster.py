@@ -80,7 +80,9 @@ def finish(shell, processes, status=0):
     out, err = ("".join(getattr(one, name) for one in results) for name in ("stdout", "stderr"))
     statuses = {result.returncode for result in results}
     assert 124 not in statuses, f"it never ended\n{out}\n{err}"
-    assert statuses == {status} if status is not None else 0 not in statuses, f"{statuses}\n{out}\n{err}"
+    assert (
+        statuses == {status} if status is not None else 0 not in statuses
+    ), f"{statuses}\n{out}\n{err}"
     return subprocess.CompletedProcess([], status, out, err)
 
 
@@ -176,7 +178,8 @@ def test_an_mpi_program_sees_the_whole_world(shell, family, line):
     require(f"mpicc.{family}")
     source = shell.write("app.c", MPI_PROGRAM)
     subprocess.run([f"mpicc.{family}", source, "-o", shell.folder / "app"], check=True)
-    over_tcp = {"OMPI_MCA_btl": "self,tcp", "OMPI_MCA_mpi_yield_when_idle": 1, "UCX_TLS": "self,tcp"}
+    # MPICH keeps its default: over UCX's TCP, 4.0 hangs in MPI_Finalize when one rank is late.
+    over_tcp = {"OMPI_MCA_btl": "self,tcp", "OMPI_MCA_mpi_yield_when_idle": 1}
     rows = re.findall(r"mpi (\d)/8 as \1 on (\S+)", shell.run(f"{line} ./app", env=over_tcp).stdout)
     assert len(dict(rows)) == 8 and len(set(dict(rows).values())) == 8
 
@@ -289,6 +292,12 @@ def test_bridges_beside_the_real_interface_do_not_become_the_master_address(shel
     for node in nodes:
         node.sh("ip link add br-1a2b type veth peer name veth1", "ip link set veth1 up")
         node.sh("ip address add 10.66.0.1/24 dev br-1a2b", "ip link set br-1a2b up")
+        # The rendezvous reads the real interfaces, and the checks those of the machine file.
+        interfaces = [
+            {"name": "br-1a2b", "running": True, "addresses": ["10.66.0.1/24"]},
+            {"name": "eth0", "running": True, "addresses": [f"10.77.0.{node.name[-1]}/24"]},
+        ]
+        shell.cluster.describe(node.name, host={"interfaces": interfaces})
     try:
         result = launch(shell, "srun-task-per-node", "run", f"--verify ids {show}")
         checked = shell.run(f"{TASK_PER_NODE} gpulaunch check --verify ids", None)

@@ -45,14 +45,20 @@ def test_one_lost_gpu_leaves_the_other_seven_listed(gpulaunch):
 def test_mig_slices_are_listed_with_their_own_memory(gpulaunch):
     path = machine(gpulaunch, [{"mig_slices": [{"memory_mib": 4864}, {"memory_mib": 9856}]}])
     gpus = gpulaunch.json("gpus", "--simulate", path)["gpus"]
-    assert [(gpu["uuid"][:4], gpu["memory_mib"]) for gpu in gpus] == [("MIG-", 4864), ("MIG-", 9856)]
+    assert [(gpu["uuid"][:4], gpu["memory_mib"]) for gpu in gpus] == [
+        ("MIG-", 4864),
+        ("MIG-", 9856),
+    ]
 
 
 def test_a_desktop_is_shown_but_only_a_computing_program_makes_a_gpu_busy(gpulaunch):
     desktop = {"pid": 4100, "kind": "graphics", "user": "gdm", "command": "Xorg"}
     trainer = {"pid": 4200, "user": "ml", "command": "python \x1b[2Jtrain.py"}
     path = machine(gpulaunch, [{"processes": [desktop]}, {"processes": [trainer]}])
-    assert [gpu["busy"] for gpu in gpulaunch.json("gpus", "--simulate", path)["gpus"]] == [False, True]
+    assert [gpu["busy"] for gpu in gpulaunch.json("gpus", "--simulate", path)["gpus"]] == [
+        False,
+        True,
+    ]
     text = gpulaunch("gpus", "--simulate", path).stdout
     assert "Xorg" in text and "pid 4200, user ml" in text and "\x1b" not in text
 
@@ -117,19 +123,29 @@ def library(gpulaunch, name, source):
     if shutil.which("cc") is None:
         pytest.skip("needs a C compiler")
     path = gpulaunch.write(name, "")
-    subprocess.run(["cc", "-xc", "-shared", "-fPIC", "-o", path, "-"], input=source, text=True, check=True)
+    subprocess.run(
+        ["cc", "-xc", "-shared", "-fPIC", "-o", path, "-"], input=source, text=True, check=True
+    )
     return path
 
 
-@pytest.mark.parametrize("folder, code, finding", [("stubs", 34, "stub"), ("compat", 803, "compat")])
-def test_a_libcuda_ahead_of_the_driver_is_named_with_a_fix_that_works(gpulaunch, folder, code, finding):
+@pytest.mark.parametrize(
+    "folder, code, finding", [("stubs", 34, "stub"), ("compat", 803, "compat")]
+)
+def test_a_libcuda_ahead_of_the_driver_is_named_with_a_fix_that_works(
+    gpulaunch, folder, code, finding
+):
     driver = library(gpulaunch, "driver/libnvidia-ml.so.1", LEAST_NVML)
-    wrong = library(gpulaunch, f"my cuda/{folder}/libcuda.so.1", f"int cuInit() {{ return {code}; }}")
+    wrong = library(
+        gpulaunch, f"my cuda/{folder}/libcuda.so.1", f"int cuInit() {{ return {code}; }}"
+    )
     env = {"LD_LIBRARY_PATH": f"{wrong.parent}:{driver.parent}"}
     refusal = gpulaunch("true", env=env, status=125).stderr
     assert f"error[driver-{finding}]: {wrong}" in refusal
     typed = re.search("export .*", refusal)[0] + "; printenv LD_LIBRARY_PATH"
-    after = subprocess.run(typed, shell=True, env=gpulaunch.environment(env), capture_output=True, text=True)
+    after = subprocess.run(
+        typed, shell=True, env=gpulaunch.environment(env), capture_output=True, text=True
+    )
     assert after.stdout == f"{driver.parent}\n"
 
 

@@ -21,7 +21,9 @@ def install_fake(gpulaunch, version="2025.3.1.0", problem=None, **more):
     """Its GPU numbers run against nvidia-smi's, so that a mix-up shows."""
     ranks = gpulaunch.json("plan", "--simulate", "pcie-4")["ranks"]
     cards = [f"Ampere GA100 | A100 PCI[{rank['gpus'][0]['pci']}]" for rank in ranks]
-    devices = [f"{card} - {problem}" if problem else f"{3 - i}: {card}" for i, card in enumerate(cards)]
+    devices = [
+        f"{card} - {problem}" if problem else f"{3 - i}: {card}" for i, card in enumerate(cards)
+    ]
     script = Path(__file__).with_name("fake_nsys.py").read_text()
     nsys = gpulaunch.write("bin/nsys", f"#!{sys.executable}\n{script}", True)
     daemon = nsys.with_name("nsys-daemon")
@@ -97,7 +99,9 @@ def test_an_old_nsys_gets_its_own_flag_and_a_bad_one_a_warning(gpulaunch, versio
         ("Unsupported architecture", "gpu-metrics-unavailable"),
     ],
 )
-def test_counters_that_cannot_be_read_are_one_warning_and_the_trace_goes_on(gpulaunch, problem, finding):
+def test_counters_that_cannot_be_read_are_one_warning_and_the_trace_goes_on(
+    gpulaunch, problem, finding
+):
     install_fake(gpulaunch, problem=problem)
     err = gpulaunch(*JOB, "--gpu-metrics", "true").stderr
     assert err.count("warning[") == 1 and f"warning[{finding}]" in err
@@ -196,4 +200,7 @@ def test_two_ranks_on_one_gpu_give_two_reports_and_one_has_the_metrics(gpulaunch
     if "warning[profiling-restricted]" in result.stderr:
         pytest.skip("this user may not read the GPU's counters")
     files = sorted(gpulaunch.folder.glob("*.nsys-rep"))
-    assert ["GPU_METRICS" in tables_of(nsys, file) for file in files] == [True, False], result.stderr
+    assert ["GPU_METRICS" in tables_of(nsys, file) for file in files] == [
+        True,
+        False,
+    ], result.stderr

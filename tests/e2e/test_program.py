@@ -32,7 +32,9 @@ def compile_c(gpulaunch, name, source, *flags):
         pytest.skip("needs a C compiler")
     output = gpulaunch.write(name, "")
     link = ["-Wl,--no-as-needed", *map(str, flags)]
-    subprocess.run(["cc", "-xc", "-", "-xnone", "-o", output, *link], input=source, text=True, check=True)
+    subprocess.run(
+        ["cc", "-xc", "-", "-xnone", "-o", output, *link], input=source, text=True, check=True
+    )
     output.chmod(0o755)
     return output
 
@@ -152,9 +154,13 @@ def test_a_wrapper_is_never_refused_on_a_guess_but_python_settles_it(gpulaunch):
     gpulaunch.write("run.sh", "python train.py\n", True)
     assert "--python" in check(gpulaunch, old, "./run.sh")["program-unknown"]["fix"]
     gpulaunch.write("uv", "#!/bin/sh\n", True)
-    assert check(gpulaunch, old, "./uv", "run", "train.py")["driver-too-old"]["severity"] == "warning"
+    assert (
+        check(gpulaunch, old, "./uv", "run", "train.py")["driver-too-old"]["severity"] == "warning"
+    )
     for stated in (python, ".venv"):
-        assert "driver-too-old" in check(gpulaunch, (*old, "--python", stated), "./run.sh", status=1)
+        assert "driver-too-old" in check(
+            gpulaunch, (*old, "--python", stated), "./run.sh", status=1
+        )
 
 
 @pytest.mark.parametrize("stated", ["nowhere/python", "/bin/true", "."])
@@ -173,7 +179,9 @@ def test_a_program_with_no_code_for_the_gpu_is_refused_with_both(gpulaunch):
     app = program(gpulaunch, source=gpu_code((CUBIN, 70)))
     err = gpulaunch(*machine(gpulaunch, capability="6.1"), app, status=125).stderr
     assert all(part in err for part in ("error[no-kernel-image]", "6.1", "sm_70", "code=sm_61"))
-    assert "no-kernel-image" not in gpulaunch(*machine(gpulaunch, capability="7.5"), *RUN, app).stderr
+    assert (
+        "no-kernel-image" not in gpulaunch(*machine(gpulaunch, capability="7.5"), *RUN, app).stderr
+    )
 
 
 def test_a_library_with_no_code_for_the_gpu_only_warns_in_run(gpulaunch):
@@ -220,7 +228,9 @@ def test_an_older_nccl_ahead_of_a_newer_one_is_named_with_the_reason(gpulaunch):
 @pytest.mark.parametrize("tags, shadowed", [("enable", True), ("disable", False)])
 def test_how_pytorch_was_linked_decides_whether_its_nccl_wins(gpulaunch, tags, shadowed):
     python, site = venv(gpulaunch, "12.4")
-    wheel, old = nccl(gpulaunch, site / "nvidia/nccl/lib", "2.99.1"), nccl(gpulaunch, "old", "2.9.9")
+    wheel, old = nccl(gpulaunch, site / "nvidia/nccl/lib", "2.99.1"), nccl(
+        gpulaunch, "old", "2.9.9"
+    )
     search = f"-Wl,--{tags}-new-dtags,-rpath,$ORIGIN/../../nvidia/nccl/lib"
     library(gpulaunch, site / "torch/lib/libtorch_cuda.so", wheel, search)
     found = check(gpulaunch, FOUR, python, "train.py", env={"LD_LIBRARY_PATH": old.parent})

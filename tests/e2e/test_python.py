@@ -14,8 +14,10 @@ def findings(gpulaunch, *words, **options):
     return {finding["id"]: finding["fix"] for finding in plan["findings"]}
 
 
-@pytest.mark.parametrize("first_line, executable", [
-    ("", False), ("", True), (f"#!{sys.executable}\n", False), (f"#!{sys.executable}\n", True)])
+@pytest.mark.parametrize(
+    "first_line, executable",
+    [("", False), ("", True), (f"#!{sys.executable}\n", False), (f"#!{sys.executable}\n", True)],
+)
 def test_a_script_runs_by_its_name_alone(gpulaunch, first_line, executable):
     gpulaunch.write("train.py", first_line + SHOW, executable)
     assert sorted(gpulaunch(*FOUR, "train.py").stdout.splitlines()) == [f"0 {i}" for i in range(4)]
@@ -44,9 +46,15 @@ def test_lightning_is_warned_of_a_mapping_in_which_it_hangs(gpulaunch):
     assert "ranks" in findings(gpulaunch, "-n", 8, "--oversubscribe", "train.py")[warning]
 
 
-@pytest.mark.parametrize("package, version, warned", [
-    ("vllm", "0.9.2", True), ("vllm", "0.21.0", False),
-    ("torch", "1.13.0+cu117", True), ("torch", "1.13.1", False)])
+@pytest.mark.parametrize(
+    "package, version, warned",
+    [
+        ("vllm", "0.9.2", True),
+        ("vllm", "0.21.0", False),
+        ("torch", "1.13.0+cu117", True),
+        ("torch", "1.13.1", False),
+    ],
+)
 def test_a_release_that_cannot_read_uuids_is_warned_of(gpulaunch, package, version, warned):
     gpulaunch.write(f"site/{package}/__init__.py", "")
     gpulaunch.write(f"site/{package}-{version}.dist-info/METADATA", "")
@@ -60,11 +68,16 @@ def test_a_release_that_cannot_read_uuids_is_warned_of(gpulaunch, package, versi
 def test_jaxs_defaults_keep_the_programs_arguments_and_its_own_sitecustomize(gpulaunch):
     gpulaunch.write("site/sitecustomize.py", "MINE = 'kept'")
     gpulaunch.write("site/jax/__init__.py", "from jax import distributed")
-    gpulaunch.write("site/jax/distributed.py",
-                    "def initialize(address=None, num_processes=None, process_id=None):\n"
-                    "    return num_processes, process_id\n")
-    gpulaunch.write("train.py", "import jax, sitecustomize\nstart = jax.distributed.initialize\n"
-                                "print(*start(), *start('a:1', 9, process_id=7), sitecustomize.MINE)")
+    gpulaunch.write(
+        "site/jax/distributed.py",
+        "def initialize(address=None, num_processes=None, process_id=None):\n"
+        "    return num_processes, process_id\n",
+    )
+    gpulaunch.write(
+        "train.py",
+        "import jax, sitecustomize\nstart = jax.distributed.initialize\n"
+        "print(*start(), *start('a:1', 9, process_id=7), sitecustomize.MINE)",
+    )
     out = gpulaunch("--no-gpu", "-n", 2, "train.py", env={"PYTHONPATH": "site"}).stdout
     assert sorted(out.splitlines()) == ["2 0 9 7 kept", "2 1 9 7 kept"]
 

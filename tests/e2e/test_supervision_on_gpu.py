@@ -28,7 +28,9 @@ def used_mib():
 @pytest.mark.gpu
 def test_sigkill_of_gpulaunch_frees_the_gpu_memory_of_detached_grandchildren(gpulaunch):
     before = used_mib()
-    job = gpulaunch.start("-n", 2, "--oversubscribe", "--verify", "none", sys.executable, "-c", HOLDER)
+    job = gpulaunch.start(
+        "-n", 2, "--oversubscribe", "--verify", "none", sys.executable, "-c", HOLDER
+    )
     assert read_lines(job.stdout, 2) == ["holding"] * 2
     assert used_mib() > before + 2000
     killed = time.monotonic()

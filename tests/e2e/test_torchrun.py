@@ -25,33 +25,57 @@ def talk(gpulaunch, *words, env=NO_GPUS):
     return sorted(done.stdout.splitlines()), sorted(done.stderr.splitlines())
 
 
-@pytest.mark.parametrize("words", [
-    "--nproc-per-node 2", "--nproc_per_node=2", "--nproc 2 --nnode=1", "--nproc_per_node 2 --",
-    "--nnodes 1:1 --standalone --nproc-per-node=2 --monitor_interval 5 --start-method fork",
-    "--rdzv_backend c10d --rdzv_endpoint localhost:0 --nproc-per-node 2", "-n 2"])
+@pytest.mark.parametrize(
+    "words",
+    [
+        "--nproc-per-node 2",
+        "--nproc_per_node=2",
+        "--nproc 2 --nnode=1",
+        "--nproc_per_node 2 --",
+        "--nnodes 1:1 --standalone --nproc-per-node=2 --monitor_interval 5 --start-method fork",
+        "--rdzv_backend c10d --rdzv_endpoint localhost:0 --nproc-per-node 2",
+        "-n 2",
+    ],
+)
 def test_every_spelling_starts_the_same_job_and_leaves_the_scripts_words_alone(gpulaunch, words):
     found = workers(gpulaunch, *words.split(), "show.py", "--nproc_per_node", "-m", "${local_rank}")
     assert [w["args"] for w in found] == [["--nproc_per_node", "-m", rank] for rank in "01"]
 
 
 def test_pet_variables_are_defaults(gpulaunch):
-    env = {**NO_GPUS, "PET_NPROC_PER_NODE": 3, "PET_ROLE": "my_role", "PET_MODULE": 1,
-           "PET_NO_PYTHON": 0}
+    env = {
+        **NO_GPUS,
+        "PET_NPROC_PER_NODE": 3,
+        "PET_ROLE": "my_role",
+        "PET_MODULE": 1,
+        "PET_NO_PYTHON": 0,
+    }
     assert [w["ROLE_NAME"] for w in workers(gpulaunch, "show", env=env)] == ["my_role"] * 3
     assert len(workers(gpulaunch, "--nproc-per-node", 1, "show", env=env)) == 1
 
 
 def test_names_and_addresses_reach_the_workers(gpulaunch):
-    [worker] = workers(gpulaunch, "--master_addr", "localhost", "--master_port", 29517,
-                       "--rdzv_id", "my_job", "--max_restarts", 2, "show.py")
+    [worker] = workers(
+        gpulaunch,
+        "--master_addr",
+        "localhost",
+        "--master_port",
+        29517,
+        "--rdzv_id",
+        "my_job",
+        "--max_restarts",
+        2,
+        "show.py",
+    )
     names = "MASTER_ADDR MASTER_PORT TORCHELASTIC_RUN_ID TORCHELASTIC_MAX_RESTARTS".split()
     assert [worker[name] for name in names] == ["localhost", "29517", "my_job", "2"]
 
 
 def test_workers_see_all_of_the_jobs_gpus_unless_the_local_rank_is_virtual(gpulaunch):
     def seen(*words):
-        found = workers(gpulaunch, "--simulate", "pcie-4", "--mask_format", "index", *words,
-                        "show.py", env={})
+        found = workers(
+            gpulaunch, "--simulate", "pcie-4", "--mask_format", "index", *words, "show.py", env={}
+        )
         return [(w["LOCAL_RANK"], w["CUDA_VISIBLE_DEVICES"]) for w in found]
 
     assert seen() == [("0", "0")]
@@ -63,11 +87,19 @@ def test_workers_see_all_of_the_jobs_gpus_unless_the_local_rank_is_virtual(gpula
 def test_a_machine_without_gpus_runs_a_cpu_job_but_a_broken_driver_does_not(gpulaunch):
     empty = gpulaunch.write("empty.json", {"format": 1, "gpus": []})
     for count in ("auto", "cpu"):
-        found = workers(gpulaunch, "--simulate", empty, "--nproc-per-node", count, "show.py", env={})
+        found = workers(
+            gpulaunch, "--simulate", empty, "--nproc-per-node", count, "show.py", env={}
+        )
         assert len(found) == len(os.sched_getaffinity(0))
     gpulaunch("torchrun", "--simulate", empty, "--nproc-per-node", "gpu", "show.py", status=125)
-    broken = gpulaunch.write("broken.json", {
-        "format": 1, "gpus": [{"name": "Tesla T4"}], "faults": [{"call": "nvmlInit", "error": 18}]})
+    broken = gpulaunch.write(
+        "broken.json",
+        {
+            "format": 1,
+            "gpus": [{"name": "Tesla T4"}],
+            "faults": [{"call": "nvmlInit", "error": 18}],
+        },
+    )
     gpulaunch("torchrun", "--simulate", broken, "show.py", status=125)
 
 
@@ -90,19 +122,36 @@ def test_output_is_untagged_and_can_be_filtered(gpulaunch):
 
 
 def test_tee_takes_torchruns_prefix_template(gpulaunch):
-    env = {**NO_GPUS, "TORCHELASTIC_LOG_LINE_PREFIX_TEMPLATE": "<${rank}>", "TMPDIR": gpulaunch.folder}
+    env = {
+        **NO_GPUS,
+        "TORCHELASTIC_LOG_LINE_PREFIX_TEMPLATE": "<${rank}>",
+        "TMPDIR": gpulaunch.folder,
+    }
     assert talk(gpulaunch, "-t", 1, env=env) == (["<0>out 0", "<1>out 1"], ["err 0", "err 1"])
     [log] = gpulaunch.folder.glob("torchelastic_*/attempt_0/1/stdout.log")
     assert log.read_text() == "out 1\n"
 
 
-@pytest.mark.parametrize("words, named", [
-    ("--nnodes 1:4", "elastic"), ("--rdzv-backend etcd", "etcd"), ("--logs-specs x", "--logs-specs"),
-    ("--numa-binding socket", "socket"), ("--signals-to-handle SIGUSR1", "--signals-to-handle"),
-    ("--rdzv-conf store_type=file", "store_type"), ("--nproc-per-node 0", "--nproc-per-node"),
-    ("--nproc-per-node xpu", "xpu"), ("--tee 4", "--tee"), ("-r 0:1,2", "-r"), ("--rdzv 1", "could"),
-    ("-m --no-python", "--no-python"), ("--nproc_per_nodes 2", "--nproc-per-node"),
-    ("--node-rank 1", "--node-rank"), ("--standalone --nnodes 2", "--standalone")])
+@pytest.mark.parametrize(
+    "words, named",
+    [
+        ("--nnodes 1:4", "elastic"),
+        ("--rdzv-backend etcd", "etcd"),
+        ("--logs-specs x", "--logs-specs"),
+        ("--numa-binding socket", "socket"),
+        ("--signals-to-handle SIGUSR1", "--signals-to-handle"),
+        ("--rdzv-conf store_type=file", "store_type"),
+        ("--nproc-per-node 0", "--nproc-per-node"),
+        ("--nproc-per-node xpu", "xpu"),
+        ("--tee 4", "--tee"),
+        ("-r 0:1,2", "-r"),
+        ("--rdzv 1", "could"),
+        ("-m --no-python", "--no-python"),
+        ("--nproc_per_nodes 2", "--nproc-per-node"),
+        ("--node-rank 1", "--node-rank"),
+        ("--standalone --nnodes 2", "--standalone"),
+    ],
+)
 def test_what_is_not_done_is_refused_by_name(gpulaunch, words, named):
     gpulaunch.write("talk.py", TALK)
     done = gpulaunch("torchrun", *words.split(), "talk.py", env=NO_GPUS, status=2)
@@ -110,12 +159,22 @@ def test_what_is_not_done_is_refused_by_name(gpulaunch, words, named):
 
 
 def test_a_missing_script_is_refused_once(gpulaunch):
-    assert gpulaunch("torchrun", "--nproc-per-node", 4, "no.py", status=127).stderr.count("no.py") == 1
+    assert (
+        gpulaunch("torchrun", "--nproc-per-node", 4, "no.py", status=127).stderr.count("no.py") == 1
+    )
 
 
 @pytest.mark.parametrize("content", ["", "{", "[]", '{"message": 3}'])
 def test_a_broken_error_file_is_passed_over_and_removed(gpulaunch, content):
     script = 'printf %s "$0" > "$TORCHELASTIC_ERROR_FILE"; exit 3'
-    gpulaunch("torchrun", "--no-python", "sh", "-c", script, content, status=3,
-              env={**NO_GPUS, "TMPDIR": gpulaunch.folder})
+    gpulaunch(
+        "torchrun",
+        "--no-python",
+        "sh",
+        "-c",
+        script,
+        content,
+        status=3,
+        env={**NO_GPUS, "TMPDIR": gpulaunch.folder},
+    )
     assert list(gpulaunch.folder.iterdir()) == []

@@ -47,7 +47,9 @@ def test_a_healthy_job_gets_no_warning_and_ends_with_a_line_for_each_gpu(watched
     assert not re.search(r"(warning|note|error)\[", said)
     assert "mean GPU use (SIMULATED)" in said
     for n in range(3):
-        assert re.search(rf"GPU {n}  rank {n}  busy \d+% +tensor \d+% \(peak 90%\) .* GiB +\d+ W", said)
+        assert re.search(
+            rf"GPU {n}  rank {n}  busy \d+% +tensor \d+% \(peak 90%\) .* GiB +\d+ W", said
+        )
 
 
 def test_a_program_that_overwrites_its_mask_is_named_with_the_gpu_it_took(watched):
@@ -86,7 +88,9 @@ def test_pids_that_cannot_be_matched_are_unknown_and_no_alarm(watched):
 @pytest.mark.parametrize("nccl", ["2.28.3", "2.24.3"])
 def test_a_stuck_rank_is_named_once_and_the_job_goes_on(watched, nccl):
     said = watched(RANK_1_STOPS, until="5 by those behind, 6 by those ahead", nccl=nccl)
-    assert len(re.findall(r"warning\[stuck-rank\]: the other ranks have waited .* rank 1", said)) == 1
+    assert (
+        len(re.findall(r"warning\[stuck-rank\]: the other ranks have waited .* rank 1", said)) == 1
+    )
     assert re.search(r"rank 1 is pid \d+, and is sleeping", said)
 
 
@@ -125,7 +129,9 @@ def test_a_failed_gpu_is_tied_to_its_rank_and_blamed_in_the_summary(watched):
 
 
 def test_a_gpu_that_is_lost_or_slowed_is_reported_and_a_power_cap_is_not(watched):
-    slowed = [{**H100, "health": {"slowdowns": [r]}} for r in ("power_cap", "thermal", "power_brake")]
+    slowed = [
+        {**H100, "health": {"slowdowns": [r]}} for r in ("power_cap", "thermal", "power_brake")
+    ]
     lost = {"call": "nvmlDeviceGetPowerUsage", "gpu": 3, "error": 15}
     said = watched("open_gpu(); wait_for_looks()", gpus=[*slowed, H100], faults=[lost])
     assert "GPU 0 (rank 0)" not in said

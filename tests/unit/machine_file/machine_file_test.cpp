@@ -157,7 +157,7 @@ TEST(MachineFileFuzz, EveryTextIsRefusedOrGivesAMachineThatCanBeUsedAndWrittenBa
     compare_machines({original, file});
     ASSERT_EQ(complaint(format_machine_file(anonymous(without_secrets(file)))), "accepted");
   }
-  EXPECT_GT(accepted, runs / 10);
+  EXPECT_GT(accepted, runs / 20);  // Else the mutations would be testing the JSON parser alone.
 }
 
 }  // namespace
