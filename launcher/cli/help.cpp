@@ -43,18 +43,14 @@ std::string general_help() {
     text += describe_term(std::string(command.name), command.summary, 13);
   }
   return text + examples(all_commands().front()) +
-         "\nFor the options: gpulaunch run --help, gpulaunch COMMAND --help, gpulaunch --version\n";
+         "\nFor the options: gpulaunch run --help, gpulaunch COMMAND --help, gpulaunch --version\n"
+         "For the man page and completion: gpulaunch --man, gpulaunch --completion bash|zsh\n";
 }
 
 std::string command_help(const Command& command, const Options& options) {
   std::string text =
       fmt::format("{}\n\nUsage: gpulaunch {} {}\n", command.summary, command.name, command.usage);
-  std::vector<std::string> groups;
-  for (const Option& option : options.all()) {
-    const bool seen = std::count(groups.begin(), groups.end(), option.group) > 0;
-    if (!seen && !option.help.empty()) groups.push_back(option.group);
-  }
-  for (const std::string& group : groups) {
+  for (const std::string& group : options.groups()) {
     text += fmt::format("\n{}:\n", group);
     for (const Option& option : options.all()) {
       if (option.help.empty() || option.group != group) continue;

@@ -3,7 +3,9 @@
 
 #include <algorithm>
 
+#include "launcher/cli/completion.hpp"
 #include "launcher/cli/help.hpp"
+#include "launcher/cli/manual.hpp"
 #include "launcher/cli/parse.hpp"
 #include "launcher/cli/print.hpp"
 #include "launcher/job/notices.hpp"
@@ -77,6 +79,11 @@ int dispatch(Words words, Manner& manner) {
     return print(general_help());
   }
   if (words.front() == "--version") return print("gpulaunch " VERSION "\n");
+  if (words.front() == "--man") return print(manual_page(VERSION));
+  if (words.front() == "--completion") return print(completion_script(words.back()));
+  if (words.front() == "--complete") {
+    return print(complete_command_line({words.begin() + 1, words.end()}));
+  }
 
   const Command& command = take_command(words);
   Options options;

@@ -71,6 +71,15 @@ const Option* Options::find(std::string_view name) const {
   return nullptr;
 }
 
+std::vector<std::string> Options::groups() const {
+  std::vector<std::string> groups;
+  for (const Option& option : options_) {
+    const bool seen = std::count(groups.begin(), groups.end(), option.group) > 0;
+    if (!seen && !option.help.empty()) groups.push_back(option.group);
+  }
+  return groups;
+}
+
 int Options::read_integer(const std::string& typed, int least, int most) {
   const auto number = parse_integer<int>(trim(typed));
   if (!number || *number < least || *number > most) {

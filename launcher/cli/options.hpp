@@ -75,6 +75,8 @@ class Options {
 
   [[nodiscard]] const std::vector<Option>& all() const { return options_; }
   [[nodiscard]] const Option* find(std::string_view name) const;
+  /// The headings that have an option to show, in order.
+  [[nodiscard]] std::vector<std::string> groups() const;
 
   static int read_integer(const std::string& typed, int least, int most);
   static Duration read_duration(const std::string& typed);

@@ -89,6 +89,8 @@ def test_it_unpacks_into_one_folder_of_its_own_name(prefix, user):
     "include/gpulaunch/world.hpp", "lib/libgpulaunch_runtime.a",
     "lib/cmake/gpulaunch/gpulaunchConfig.cmake", "libexec/gpulaunch/python/sitecustomize.py",
     "share/doc/gpulaunch/LICENSE", "share/doc/gpulaunch/docs/findings.md",
+    "share/man/man1/gpulaunch.1", "share/bash-completion/completions/gpulaunch",
+    "share/zsh/site-functions/_gpulaunch",
 ])
 def test_it_carries(prefix, name):
     assert (prefix / name).stat().st_size > 0

@@ -1,0 +1,153 @@
+#include "launcher/cli/manual.hpp"
+
+#include <fmt/core.h>
+
+#include <cctype>
+#include <map>
+
+#include "launcher/cli/command.hpp"
+#include "launcher/model/finding.hpp"
+#include "runtime/base/text.hpp"
+
+namespace gpulaunch {
+namespace {
+
+// Left alone, roff turns these into typographer's marks, which a shell does not understand.
+std::string roff(std::string_view text) {
+  static const std::map<char, std::string> escapes{{'\\', "\\e"},  {'-', "\\-"},   {'\'', "\\(aq"},
+                                                   {'`', "\\(ga"}, {'"', "\\(dq"}, {'~', "\\(ti"}};
+  std::string escaped = text.starts_with('.') ? "\\&" : "";
+  for (const char c : text) escaped += escapes.contains(c) ? escapes.at(c) : std::string(1, c);
+  return escaped;
+}
+
+std::string roff_item(std::string_view term, std::string_view text, std::string_view value = "") {
+  return fmt::format(".TP\n\\fB{}\\fR{}\n{}\n", roff(term),
+                     value.empty() ? "" : " \\fI" + roff(value) + "\\fR", roff(text));
+}
+
+std::string manual_opening(std::string_view version) {
+  std::string page = fmt::format(R"(.TH GPULAUNCH 1 "" "gpulaunch {}" "User Commands"
+.nh
+.ad l
+.SH NAME
+gpulaunch \- give each worker its own GPU, verify the GPUs, then start and watch the job
+.SH SYNOPSIS
+\fBgpulaunch\fR {}
+)",
+                                 version, roff(all_commands().front().usage));
+  for (const Command& command : all_commands()) {
+    page += fmt::format(".br\n\\fBgpulaunch {}\\fR {}\n", command.name, roff(command.usage));
+  }
+  return page + R"(.SH DESCRIPTION
+gpulaunch gives each rank of a job a GPU of its own, proves that the GPUs are distinct and can
+all\-reduce, starts the ranks and watches them.
+When something is wrong it says what, on which rank, and what to type next.
+It needs no root, no daemon and no change to the program.
+.PP
+Everything from PROGRAM on belongs to the program, and so does stdout.
+A DURATION reads as 90, 90s, 5m, 1h30m or 01:30:00.
+)" + roff_item("-h, --help", "Show the commands or, after a command, its options.") +
+         roff_item("--version", "Show the version.") +
+         roff_item("--man", "Print this page, in roff.") +
+         roff_item("--completion", "Print that shell's completion script.", "bash|zsh");
+}
+
+std::string manual_term(const Option& option) {
+  const std::string variable = option.variable.empty() ? "" : " [" + option.variable + ']';
+  return roff_item(join(option.names, ", "), option.help + variable, option.value_name);
+}
+
+// An option that is just as in `shared`, which are run's, is only named.
+std::string manual_section(const Command& command, const Options& options, const Options& shared) {
+  std::string title(command.name);
+  for (char& c : title) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
+  std::string page = fmt::format(".SH GPULAUNCH {}\n{}\n", title, roff(command.summary));
+  std::vector<std::string> as_in_run;
+  for (const std::string& group : options.groups()) {
+    std::string items;
+    for (const Option& option : options.all()) {
+      if (option.help.empty() || option.group != group) continue;
+      const Option* same = shared.find(option.names.front());
+      if (same != nullptr && manual_term(*same) == manual_term(option)) {
+        as_in_run.push_back(join(option.names, ", "));
+      } else {
+        items += manual_term(option);
+      }
+    }
+    if (!items.empty()) page += fmt::format(".SS {}\n{}", roff(group), items);
+  }
+  if (!as_in_run.empty()) page += ".SS As for run\n" + roff(join(as_in_run, ", ")) + '\n';
+  page += ".SS Examples\n";
+  for (const auto line : split(trim(command.examples), '\n')) page += roff(line) + "\n.br\n";
+  return page;
+}
+
+std::string manual_statuses() {
+  const auto item = [](int status, std::string_view text) {
+    return roff_item(std::to_string(status), text);
+  };
+  return ".SH EXIT STATUS\n"
+         "When a rank fails, the status is that of the rank that caused the failure. Otherwise:\n" +
+         item(0, "Success. For check, warnings too, unless --strict is given.") +
+         item(exit_status::check_failed,
+              "check found an error, a job of queue failed, or diff --exit-code found a "
+              "difference.") +
+         item(exit_status::usage, "Bad usage.") + item(exit_status::timeout, "A timeout.") +
+         item(exit_status::refused, "gpulaunch refused the job, or failed itself.") +
+         item(exit_status::not_executable, "PROGRAM cannot be run.") +
+         item(exit_status::not_found, "PROGRAM was not found.") +
+         roff_item(fmt::format("{}+N", exit_status::signal_base), "Signal N ended the job.");
+}
+
+std::string manual_environment(const std::map<std::string, std::string>& option_by_variable) {
+  std::string page = R"(.SH ENVIRONMENT
+.SS Site defaults
+Each of these gives an option's default, which the command line overrides.
+For an option without a value, set it to 1 or 0.
+\fBgpulaunch plan\fR shows those that it took.
+)";
+  for (const auto& [variable, option] : option_by_variable) page += roff_item(variable, option);
+  return page + ".SS Also read\n" +
+         roff_item("CUDA_VISIBLE_DEVICES", "The job gets no GPU outside it.") +
+         roff_item("GPULAUNCH_TOKEN", "The secret that nodes prove at a --rendezvous.") +
+         roff_item("GPULAUNCH_RENDEZVOUS_DIR", "A shared folder where nodes find each other.") +
+         roff_item("GPULAUNCH_LEASE_SCOPE", "Leases count only among jobs with the same value.") +
+         ".SS Set for each rank\n" +
+         roff_item("CUDA_VISIBLE_DEVICES", "The GPUs that the rank sees.") +
+         roff_item("RANK, WORLD_SIZE, LOCAL_WORLD_SIZE, GROUP_RANK, MASTER_ADDR, MASTER_PORT",
+                   "As torchrun sets them.") +
+         roff_item("LOCAL_RANK, GPULAUNCH_DEVICE", "The CUDA ordinal of the rank's GPU.") +
+         roff_item("GPULAUNCH_RANK, GPULAUNCH_WORLD_SIZE, GPULAUNCH_LOCAL_RANK, GPULAUNCH_GPU_UUID",
+                   "The rank's true place in the job, and its GPU.") +
+         roff_item("OMP_NUM_THREADS", "Unless it is set: the rank's share of the cores.");
+}
+
+}  // namespace
+
+std::string manual_page(std::string_view version) {
+  std::string page = manual_opening(version);
+  std::map<std::string, std::string> option_by_variable;
+  Options of_run;
+  for (const Command& command : all_commands()) {
+    Options options;
+    command.define(options);
+    page += manual_section(command, options, of_run);
+    for (const Option& option : options.all()) {
+      if (option.variable.starts_with("GPULAUNCH_")) {
+        option_by_variable.emplace(option.variable, option.names.back());
+      }
+    }
+    if (&command == &all_commands().front()) of_run = options;
+  }
+  return page + manual_statuses() + manual_environment(option_by_variable) + R"(.SH SEE ALSO
+.BR nvidia\-smi (1),
+.BR srun (1),
+.BR mpirun (1)
+.PP
+\fBgpulaunch explain \-\-list\fR names every finding.
+The full manual is in share/doc/gpulaunch, beside the folder that holds gpulaunch.
+)";
+}
+
+}  // namespace gpulaunch
