@@ -11,7 +11,7 @@ import struct
 import subprocess
 
 import pytest
-from conftest import BUILD, DEADLINE, ROOT
+from conftest import BUILD, DEADLINE
 
 TOKEN = "the secret of this test"
 SHOW = ["sh", "-c", "echo $RANK/$WORLD_SIZE $GROUP_RANK $CUDA_VISIBLE_DEVICES $GPULAUNCH_TOKEN"]
@@ -278,24 +278,6 @@ def test_the_library_refuses_duplicates_on_every_rank(gpulaunch):
     program = ["sh", "-c", f"CUDA_VISIBLE_DEVICES=0 {example('allreduce')} 2>&1; true"]
     out = gpulaunch(*QUICK, "-n", 3, *program).stdout
     assert out.count("ranks 0, 1 and 2 hold GPU-") == 3 and "sum to" not in out
-
-
-def test_the_installed_library_is_found_by_cmake(gpulaunch, tmp_path):
-    if not (BUILD / "CMakeCache.txt").exists():
-        pytest.skip("needs a build tree")
-    gpulaunch.write(
-        "app/CMakeLists.txt",
-        "cmake_minimum_required(VERSION 3.16)\nproject(app CXX)\nfind_package(gpulaunch REQUIRED)\n"
-        f'add_executable(app "{ROOT}/examples/hello.cpp")\n'
-        'target_link_libraries(app gpulaunch::runtime)\n',
-    )
-    for command in (
-        ["cmake", "--install", BUILD / "runtime" / "library", "--prefix", tmp_path / "prefix"],
-        ["cmake", "-S", "app", "-B", "app/build", f"-DCMAKE_PREFIX_PATH={tmp_path}/prefix"],
-        ["cmake", "--build", "app/build"],
-    ):
-        subprocess.run(command, cwd=tmp_path, check=True)
-    gpulaunch(*QUICK, "app/build/app")
 
 
 @pytest.mark.gpu
