@@ -1,4 +1,5 @@
-# One target per folder. A folder may include only the folders that it names in DEPENDS.
+# One target per folder. A folder may include only the folders that it names in DEPENDS, and what
+# those may include. tests/e2e/test_layers.py holds the sources to that.
 
 # gpulaunch_library(NAME [DEPENDS targets...] [PRIVATE libraries...])
 # Makes gpulaunch_NAME of every source in the current folder but its *_main.cpp files.

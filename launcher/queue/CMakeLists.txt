@@ -1,1 +1,1 @@
-gpulaunch_library(queue DEPENDS base machine model process probe leases checks plan supervise job)
+gpulaunch_library(queue DEPENDS base machine model process leases checks plan supervise job)

@@ -1,1 +1,1 @@
-gpulaunch_library(snapshot DEPENDS base json machine model report job verify)
+gpulaunch_library(snapshot DEPENDS base json machine model report job)
