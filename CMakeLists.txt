@@ -5,7 +5,7 @@ project(gpulaunch VERSION 0.1.0 LANGUAGES C CXX
 option(GPULAUNCH_LAUNCHER "Build the command, its verifier and simulator" ${PROJECT_IS_TOP_LEVEL})
 option(GPULAUNCH_EXAMPLES "Build the examples whose libraries are found" ${PROJECT_IS_TOP_LEVEL})
 option(GPULAUNCH_TESTS "Build the tests, if GoogleTest is found" ${PROJECT_IS_TOP_LEVEL})
-option(GPULAUNCH_UNITY "Compile each folder as one file: quicker from cold, slower after an edit" ON)
+option(GPULAUNCH_UNITY "Compile each folder as one file, which is quicker from cold" ON)
 option(GPULAUNCH_SELF_CONTAINED "Link as scripts/make-archive needs: to glibc alone" OFF)
 option(GPULAUNCH_WERROR "Treat compiler warnings as errors" OFF)
 

@@ -162,6 +162,11 @@ Findings account_for_reports(const std::vector<ExpectedReport>& reports) {
   if (!paths.empty()) {
     findings.push_back({"profile-written", Severity::note,
                         "nsys wrote " + count_of(paths.size(), "report"), paths});
+    if (paths.front().ends_with(".qdstrm")) {
+      findings.back().fix =
+          "they are raw, since nsys's importer did not run here; convert each "
+          "with the same version's `QdstrmImporter -i FILE`";
+    }
   }
   if (!missing.empty()) {
     findings.push_back({"profile-missing",

@@ -3,6 +3,7 @@
 
 import argparse
 import functools
+import json
 import shutil
 import subprocess
 import sys
@@ -29,6 +30,16 @@ def build_minimal(folder: str) -> Optional[str]:
     return program
 
 
+def verified_sizes(folder: str) -> list[str]:
+    """The sizes that the verifier chooses here. The run also fills the caches of files and PTX."""
+    report = Path(folder, "record.json")
+    subprocess.run([GPULAUNCH, *SHARED, "--report", report, "true"], stderr=subprocess.DEVNULL)
+    curve = json.loads(report.read_text())["curve"]
+    if not curve:
+        sys.exit(f"no all-reduce was verified: see what `{VERIFIED}` says")
+    return [str(point["bytes"]) for point in curve]
+
+
 def judge(what: str, value: Optional[float], limit: float) -> bool:
     """A target whose peer is missing is reported as such, and does not fail."""
     verdict = "not measured" if value is None else "met" if value <= limit else "MISSED"
@@ -47,14 +58,12 @@ def main() -> int:
             "the same with --verify ids": [GPULAUNCH, *SHARED, "--verify", "ids", "true"],
             UNVERIFIED: [GPULAUNCH, *SHARED, "--verify", "none", "true"],
         }
+        sizes = verified_sizes(folder)
+        print(f"The all-reduce's sizes, in bytes: {' '.join(sizes)}\n")
         if minimal := build_minimal(folder):
-            commands[MINIMAL] = [minimal]
+            commands[MINIMAL] = [minimal, *sizes]
         if shutil.which("torchrun"):
             commands[TORCHRUN] = ["torchrun", "--no-python", "true"]
-        # This also fills the page cache and the driver's cache of compiled PTX.
-        if "all-reduce correct" not in subprocess.run(
-                commands[VERIFIED], stderr=subprocess.PIPE, text=True).stderr:
-            sys.exit(f"no all-reduce was verified: see what `{VERIFIED}` says")
         trials = {name: functools.partial(wall_time, argv) for name, argv in commands.items()}
         times = medians(trials, rounds)
 

@@ -12,6 +12,9 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("GPULAUNCH_BUILD", ROOT / "build")).resolve()
 GPULAUNCH = str(BUILD / "bin" / "gpulaunch")
 
+# Open MPI 4 looks for ssh even on one node, and gives up without it.
+os.environ.setdefault("OMPI_MCA_plm_rsh_agent", "false")
+
 Command = Sequence[str]
 Trial = Callable[[], Optional[float]]  # Gives seconds, or None if it failed or hung.
 

@@ -1,6 +1,7 @@
 // The least that a hand-written program needs to prove an all-reduce: the floor for the verifier.
-// It forks two ranks onto GPU 0, sums 64 MiB three times, checks the result and exits. It picks no
-// GPU, compares no UUID, keeps no deadline and, like the verifier, skips NCCL's slow shutdown.
+// It forks two ranks onto GPU 0, and sums and checks each size that its arguments give, in bytes
+// and ascending. It picks no GPU, compares no UUID, keeps no deadline and, like the verifier, skips
+// NCCL's slow shutdown.
 
 #include <cuda_runtime.h>
 #include <nccl.h>
@@ -10,10 +11,9 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <vector>
 
 namespace {
-
-constexpr size_t count = 16 << 20;
 
 void require(bool ok, const char* action) {
   if (ok) return;
@@ -21,17 +21,17 @@ void require(bool ok, const char* action) {
   std::_Exit(1);
 }
 
-__global__ void fill(float* data, int rank) {
+__global__ void fill(float* data, size_t count, int rank) {
   const size_t at = size_t{blockIdx.x} * blockDim.x + threadIdx.x;
-  data[at] = static_cast<float>(at % 1000 + rank);
+  if (at < count) data[at] = static_cast<float>(at % 1000 + rank);
 }
 
-__global__ void check(const float* data, int* wrong) {
+__global__ void check(const float* data, size_t count, int* wrong) {
   const size_t at = size_t{blockIdx.x} * blockDim.x + threadIdx.x;
-  if (data[at] != static_cast<float>(at % 1000 * 2 + 1)) *wrong = 1;
+  if (at < count && data[at] != static_cast<float>(at % 1000 * 2 + 1)) *wrong = 1;
 }
 
-[[noreturn]] void run_rank(int rank, int peer) {
+[[noreturn]] void run_rank(int rank, int peer, const std::vector<size_t>& sizes) {
   setenv("NCCL_HOSTID", rank == 0 ? "first" : "second", 1);
   setenv("NCCL_SOCKET_IFNAME", "lo", 1);
   require(cudaSetDevice(0) == cudaSuccess, "start CUDA");
@@ -44,19 +44,25 @@ __global__ void check(const float* data, int* wrong) {
   require(ncclCommInitRank(&comm, 2, id, rank) == ncclSuccess, "start NCCL");
 
   float* input = nullptr;
-  require(cudaMalloc(&input, 2 * count * sizeof(float)) == cudaSuccess, "allocate");
-  float* output = input + count;
-  fill<<<count / 256, 256>>>(input, rank);
-  for (int call = 0; call < 3; ++call) {
-    require(ncclAllReduce(input, output, count, ncclFloat, ncclSum, comm, nullptr) == ncclSuccess,
-            "all-reduce");
+  int* wrong = nullptr;
+  require(cudaMalloc(&input, 2 * sizes.back()) == cudaSuccess &&
+              cudaMalloc(&wrong, sizeof *wrong) == cudaSuccess &&
+              cudaMemset(wrong, 0, sizeof *wrong) == cudaSuccess,
+          "allocate");
+  float* output = input + sizes.back() / sizeof(float);
+  for (const size_t bytes : sizes) {
+    const size_t count = bytes / sizeof(float);
+    fill<<<count / 256 + 1, 256>>>(input, count, rank);
+    // The verifier times five calls of its first size and two of the others, after untimed ones.
+    for (int calls = bytes == sizes.front() ? 7 : 3; calls > 0; --calls) {
+      require(ncclAllReduce(input, output, count, ncclFloat, ncclSum, comm, nullptr) == ncclSuccess,
+              "all-reduce");
+    }
+    check<<<count / 256 + 1, 256>>>(output, count, wrong);
   }
-  int wrong = 1;
-  int* flag = reinterpret_cast<int*>(input);
-  cudaMemset(flag, 0, sizeof wrong);
-  check<<<count / 256, 256>>>(output, flag);
-  cudaMemcpy(&wrong, flag, sizeof wrong, cudaMemcpyDeviceToHost);
-  require(wrong == 0, "get the right sum");
+  int found = 1;
+  cudaMemcpy(&found, wrong, sizeof found, cudaMemcpyDeviceToHost);
+  require(found == 0, "get the right sum");
 
   char token = 0;  // Neither may leave while the other still receives.
   require(write(peer, &token, 1) == 1 && read(peer, &token, 1) == 1, "meet the other rank");
@@ -65,13 +71,16 @@ __global__ void check(const float* data, int* wrong) {
 
 }  // namespace
 
-int main() {
+int main(int argc, char** argv) {
+  require(argc > 1, "run without sizes");
+  std::vector<size_t> sizes;
+  for (int at = 1; at < argc; ++at) sizes.push_back(std::strtoull(argv[at], nullptr, 10));
   int ends[2];
   require(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0, "make a socket");
   for (int rank = 0; rank < 2; ++rank) {
     if (fork() != 0) continue;
     close(ends[1 - rank]);
-    run_rank(rank, ends[rank]);
+    run_rank(rank, ends[rank], sizes);
   }
   close(ends[0]);
   close(ends[1]);

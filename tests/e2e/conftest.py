@@ -32,6 +32,8 @@ class Gpulaunch:
         self.folder = folder
         self.env = {k: v for k, v in os.environ.items() if not k.startswith(FOREIGN)}
         self.env["GPULAUNCH_LEASE_SCOPE"] = uuid.uuid4().hex[:12]
+        # Open MPI 4 looks for ssh even on one node, and gives up without it.
+        self.env["OMPI_MCA_plm_rsh_agent"] = "false"
         self.started = []
 
     def environment(self, changes=None):

@@ -42,6 +42,7 @@ while not os.path.exists(settings.get("start_after", ".")):
 status = subprocess.run(arguments[count:], start_new_session=True).returncode
 if daemon.poll() is not None:
     sys.exit("Connection to Agent lost.")
-with open(options["--output"].replace("%%", "%") + ".nsys-rep", "w") as report:
+stem = options["--output"].replace("%%", "%")
+with open(stem + settings.get("ending", ".nsys-rep"), "w") as report:
     json.dump(options, report)
 sys.exit(status if status >= 0 else 128 - status)

@@ -63,6 +63,12 @@ def test_each_chosen_rank_gets_a_report_with_the_users_options(gpulaunch):
     assert len(daemons) == 2 and not any(Path("/proc", pid).exists() for pid in daemons)
 
 
+def test_raw_reports_come_with_the_way_to_convert_them(gpulaunch):
+    install_fake(gpulaunch, ending=".qdstrm")
+    said = gpulaunch(*JOB, "-n", 1, "true").stderr
+    assert ".rank0.qdstrm" in said and "QdstrmImporter -i FILE" in said
+
+
 def test_ranks_that_share_a_gpu_have_one_collector(gpulaunch):
     install_fake(gpulaunch)
     gpulaunch(*JOB, "--gpu-metrics", "--gpu-ids", "0,1", "-n", 4, "--oversubscribe", "true")
