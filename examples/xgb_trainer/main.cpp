@@ -79,6 +79,7 @@ void require_device(const Booster& booster, const Device& device) {
 
 /// One round on one row meets a bad parameter or device before the workers wait on each other.
 void rehearse(const Table& table, const Shard& shard, Parameters parameters, const Device& device) {
+  if (!device.reason.empty()) keep_xgboost_off_the_gpu();
   Shard one_row;
   one_row.train.values.assign(shard.train.values.begin(),
                               shard.train.values.begin() + std::ssize(table.features));

@@ -1,9 +1,12 @@
 #include "xgboost.hpp"
 
+#include <fcntl.h>
+#include <unistd.h>
 #include <xgboost/c_api.h>
 
 #include <array>
 #include <cstdint>
+#include <cstdlib>
 #include <iomanip>
 #include <iostream>
 #include <limits>
@@ -73,6 +76,33 @@ bool xgboost_has_cuda() {
   const char* info = nullptr;
   check(XGBuildInfo(&info), "ask how XGBoost was built");
   return std::string_view(info).find(R"("USE_CUDA":true)") != std::string_view::npos;
+}
+
+// In a CUDA build, a multi-class metric takes pinned memory from the driver even on the CPU, and
+// throws if no GPU is visible. It does so only if `nvidia-smi` shows a recent driver, and asks that
+// once. So it is made to ask while there is no such program.
+void keep_xgboost_off_the_gpu() {
+  if (!xgboost_has_cuda()) return;
+  void* handle = nullptr;
+  check(XGBoosterCreate(nullptr, 0, &handle), "create a model");
+  const Handle booster(handle, XGBoosterFree);
+  check(XGBoosterSetParam(handle, "num_feature", "1"), "set num_feature");
+  check(XGBoosterSetParam(handle, "eval_metric", "mlogloss"), "set eval_metric");
+
+  const char* inherited = std::getenv("PATH");
+  const std::string path = inherited != nullptr ? inherited : "/usr/bin:/bin";
+  const int saved_stderr = ::dup(STDERR_FILENO);
+  const int nowhere = ::open("/dev/null", O_WRONLY | O_CLOEXEC);
+  ::setenv("PATH", "/dev/null", 1);
+  ::dup2(nowhere, STDERR_FILENO);  // The shell would say "not found".
+  bst_ulong size = 0;
+  const char* json = nullptr;
+  const int status = XGBoosterSaveJsonConfig(handle, &size, &json);  // This makes the metric.
+  ::dup2(saved_stderr, STDERR_FILENO);
+  ::setenv("PATH", path.c_str(), 1);
+  ::close(nowhere);
+  ::close(saved_stderr);
+  check(status, "prepare XGBoost for the CPU");
 }
 
 void show_xgboost_warnings(bool shown) {

@@ -22,6 +22,8 @@ using Handle = std::unique_ptr<void, int (*)(void*)>;
 /// "3.2.0".
 std::string xgboost_version();
 bool xgboost_has_cuda();
+/// Call it before training on the CPU, while the process has one thread.
+void keep_xgboost_off_the_gpu();
 /// Every rank would repeat XGBoost's warnings, so only one should show them.
 void show_xgboost_warnings(bool shown);
 

@@ -28,7 +28,7 @@ class JointStart {
  private:
   void on_ending(int origin, Ending ending, int status);
   void follow(Ending ending, int status);
-  void merge(const std::vector<std::string>& accounts, Outcome& outcome,
+  void merge(const std::vector<std::string>& texts, Outcome& outcome,
              Circumstances& circumstances) const;
 
   const Preparation& job_;

@@ -11,7 +11,7 @@ from launch import SHARED, judge
 from measure import GPULAUNCH, Command, medians, milliseconds, print_heading, print_row, wall_time
 
 ONE_SIZE = ("-b", "64M", "-e", "64M")
-LARGE_SIZES = ("-b", "16M", "-e", "256M", "-f", "4")
+LARGE_SIZES = ("-b", "16M", "-e", "128M", "-f", "2")
 
 
 def nccl_tests(path: str, sizes: Command, iterations: int) -> Command:
@@ -46,7 +46,7 @@ def bench(sizes: Command, iterations: int) -> Command:
 
 def bus_bandwidths(command: Command) -> dict[int, float]:
     """By size, from the out-of-place and in-place times of a table that both programs print."""
-    output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, timeout=120)
+    output = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120)
     rows = [line.split() for line in output.stdout.splitlines() if not line.startswith("#")]
     return {
         int(row[0]): int(row[0]) / 1e3 / statistics.mean([float(row[5]), float(row[9])])
@@ -75,7 +75,7 @@ def main() -> int:
     theirs, ours, check = times.values()
 
     runs = [
-        (bus_bandwidths(nccl_tests(peer, LARGE_SIZES, 5)), bus_bandwidths(bench(LARGE_SIZES, 5)))
+        (bus_bandwidths(nccl_tests(peer, LARGE_SIZES, 10)), bus_bandwidths(bench(LARGE_SIZES, 10)))
         for _ in range(rounds)
     ]
     print()

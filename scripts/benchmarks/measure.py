@@ -49,10 +49,10 @@ def wait(process: "subprocess.Popen[bytes]", limit: float) -> Optional[int]:
 def wall_time(command: Command, limit: float = 30) -> Optional[float]:
     began = time.perf_counter()
     process = start(command)
-    status = wait(process, limit)
-    took = time.perf_counter() - began
-    stop(process)
-    return took if status == 0 else None
+    try:
+        return time.perf_counter() - began if wait(process, limit) == 0 else None
+    finally:
+        stop(process)
 
 
 def medians(trials: Mapping[str, Trial], rounds: int) -> dict[str, Optional[float]]:

@@ -134,8 +134,10 @@ def test_xgb_trainer_trains_on_a_real_gpu(gpulaunch, trainer):
         pytest.skip("xgb_trainer is linked to a CPU build of XGBoost")
     assert done.returncode == 0, done.stderr
     assert "device: cuda:0 GPU-" in done.stdout
-    on_cpu = gpulaunch("--no-gpu", "-n", 1, trainer).stdout
-    assert final_metrics(done.stdout) == pytest.approx(final_metrics(on_cpu), abs=0.02)
+    # The CUDA build must also train where the driver is real but no GPU is.
+    for options in (("--no-gpu", "-n", 1), FOUR):
+        on_cpu = gpulaunch(*options, trainer).stdout
+        assert final_metrics(done.stdout) == pytest.approx(final_metrics(on_cpu), abs=0.02)
 
 
 @pytest.mark.gpu

@@ -100,8 +100,8 @@ TEST(Duplicates, WithNoUuidAreTheSameAddressOnTheSameHost) {
 
 TEST(NcclLog, FindsTheTransportInARecordedLogHoweverItIsCut) {
   NcclLog log;
-  for (const char byte : read_file("tests/recorded/logs/nccl-info.log").value())
-    log.read({&byte, 1});
+  const std::string text = read_file("tests/recorded/logs/nccl-info.log").value();
+  for (const char byte : text) log.read({&byte, 1});
   EXPECT_THAT(log.take_transports(), ElementsAre("NET/Socket"));
   EXPECT_TRUE(log.take_transports().empty());
   EXPECT_TRUE(log.warnings().empty());
