@@ -71,7 +71,8 @@ void add_node_options(Options& options, TorchrunRequest& torchrun, JobRequest& j
   with_variable(
       options.text("--rdzv-endpoint", "HOST:PORT", "Where the nodes meet.", torchrun.endpoint));
   with_variable(options.text("--rdzv-id", "ID", "The job's name.", job.identity.run_id));
-  with_variable(options.text("--rdzv-conf", "KEY=VALUE,...", "timeout, join_timeout and is_host.",
+  with_variable(options.text("--rdzv-conf", "KEY=VALUE,...",
+                             "The timeouts for joining, and is_host.",
                              torchrun.rendezvous_settings));
   with_variable(options.text("--local-addr", "HOST", "This node's address.", torchrun.local_addr));
   with_variable(options.integer("--max-restarts", "After a failure, start all workers again.",

@@ -25,18 +25,20 @@ constexpr Duration time_for_last_words = 45s;
 
 Cluster::Cluster(Meeting meeting) : meeting_(std::move(meeting)) {
   if (size() == 1) return;
-  values_.resize(is_first() ? static_cast<size_t>(size()) : 1);
-  if (is_first()) {
-    Guests guests = receive_guests(loop_, meeting_);
-    links_ = std::move(guests.links);
-    first_address_ = std::move(guests.address);
+  if (auto guests = is_first() ? receive_guests(loop_, meeting_) : std::nullopt) {
+    values_.resize(static_cast<size_t>(size()));
+    links_ = std::move(guests->links);
+    first_address_ = std::move(guests->address);
     for (int agent = 1; agent < size(); ++agent) {
       links_[static_cast<size_t>(agent)].channel->set_handlers(handlers_for(agent));
     }
     send_to_all({"value", wire::pack({first_address_, own_host_name()})});
     return;
   }
+  values_.resize(1);
+  meeting_.index = std::max(index(), 1);
   links_.push_back(visit_first(loop_, meeting_, handlers_for(0)));
+  meeting_.index = links_[0].guest_index;
   try {
     const wire::Message first = wire::unpack(await_answer(meeting_.join_timeout));
     first_address_ = wire::text_at(first, 0);
@@ -53,13 +55,13 @@ std::string Cluster::own_address() const {
   return local_end(links_[0].channel->socket()).host;
 }
 
+std::string Cluster::host_of(int agent) const {
+  if (agent == index()) return own_host_name();
+  return agent < std::ssize(links_) ? links_[static_cast<size_t>(agent)].host : "";
+}
+
 std::string Cluster::name_agent(int agent) const {
-  std::string host;
-  if (agent == index()) {
-    host = own_host_name();
-  } else if (agent < std::ssize(links_)) {
-    host = links_[static_cast<size_t>(agent)].host;
-  }
+  const std::string host = host_of(agent);
   return fmt::format("{} {}{}", meeting_.noun, agent, host.empty() ? "" : " (" + host + ")");
 }
 

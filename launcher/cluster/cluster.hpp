@@ -31,7 +31,9 @@ class Cluster {
   [[nodiscard]] const std::string& first_address() const { return first_address_; }
   /// This node's own address toward the other nodes. Empty if it is not known.
   [[nodiscard]] std::string own_address() const;
-  /// "node 2 (gpu07)". A guest knows only the first agent's host.
+  /// Empty if it is not known: a guest knows only its own and the first agent's.
+  [[nodiscard]] std::string host_of(int agent) const;
+  /// "node 2 (gpu07)".
   [[nodiscard]] std::string name_agent(int agent) const;
 
   /// Collective. The first agent waits, and gets every value by index; the others get nothing, at

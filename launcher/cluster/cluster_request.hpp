@@ -26,7 +26,10 @@ struct ClusterRequest {
   std::optional<int> ranks_per_node;
   std::optional<int> nodes;
   std::optional<int> node_rank;
+  bool any_node_rank = false;  // node_rank is a wish: if it is taken, a free one is given.
   std::optional<Endpoint> rendezvous;
+  std::string job_name;      // Nodes that give another are not let in at the rendezvous.
+  bool without_mpi = false;  // The ranks need no mpirun, whatever the program imports.
   std::optional<std::string> hosts;
   std::optional<std::string> hostfile;
   std::vector<std::string> exports;      // -x: NAME, or NAME=VALUE.

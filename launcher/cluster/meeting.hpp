@@ -4,7 +4,7 @@
 //
 //   first:  "gpulaunch"  VERSION  JOB  NONCE
 //   guest:  "join"  VERSION  NONCE  PROOF  INDEX  SIZE  HOST  ADDRESSES_THAT_ANSWERED...
-//   first:  "welcome" PROOF  |  "rejected" FINDING_ID SUMMARY
+//   first:  "welcome" PROOF INDEX  |  "rejected" FINDING_ID SUMMARY
 //
 // Every version must keep these three, so that any two can tell their users that they differ.
 
@@ -24,6 +24,8 @@ namespace gpulaunch {
 struct Meeting {
   int index = 0;
   int size = 1;
+  /// `index` is a wish. The first agent is whichever gets the port, and it numbers the others.
+  bool any_index = false;
   std::string noun = "node";  // What the user calls an agent: "node" or "task".
   std::string version = own_version();
 
@@ -49,6 +51,7 @@ struct Meeting {
 struct Link {
   std::unique_ptr<Channel> channel;
   std::string host;
+  int guest_index = 0;                // On the guest's side: the number that it was given.
   std::vector<std::string> answered;  // Those of the first agent's addresses that it reaches.
 };
 

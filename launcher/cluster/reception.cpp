@@ -124,7 +124,7 @@ class Reception {
     if (!is_same_secret(wire::text_at(join, 3), prove(secret, "guest", caller.nonce, nonce))) {
       return reject(caller, "rendezvous-refused", "GPULAUNCH_TOKEN differs from the first node's");
     }
-    const auto index = static_cast<size_t>(wire::number_at(join, 4));
+    const size_t index = choose_index(static_cast<size_t>(wire::number_at(join, 4)));
     const auto size = wire::number_at(join, 5);
     const std::string& host = wire::text_at(join, 6);
     const std::string who = fmt::format("{} {} ({})", meeting_.noun, index, host);
@@ -140,11 +140,23 @@ class Reception {
                     fmt::format("{} expects {} {}s, but the first expects {}", who, size,
                                 meeting_.noun, meeting_.size));
     }
-    if (index == 0 || index >= links_.size() || links_[index].channel) {
+    if (!is_free(index)) {
       return reject(caller, "rendezvous-refused", who + " has a number that another has taken");
     }
-    caller.channel->send({"welcome", prove(secret, "first", caller.nonce, nonce)});
-    seat(index, {std::move(caller.channel), host, {join.begin() + 7, join.end()}});
+    caller.channel->send(
+        {"welcome", prove(secret, "first", caller.nonce, nonce), std::to_string(index)});
+    seat(index, {std::move(caller.channel), host, 0, {join.begin() + 7, join.end()}});
+  }
+
+  [[nodiscard]] bool is_free(size_t index) const {
+    return index > 0 && index < links_.size() && !links_[index].channel;
+  }
+
+  [[nodiscard]] size_t choose_index(size_t wished) const {
+    if (!meeting_.any_index || is_free(wished)) return wished;
+    size_t index = 1;
+    while (index < links_.size() && !is_free(index)) ++index;
+    return index;
   }
 
   void seat(size_t index, Link link) {
@@ -224,13 +236,14 @@ class Reception {
 
 }  // namespace
 
-Guests receive_guests(EventLoop& loop, const Meeting& meeting) {
+std::optional<Guests> receive_guests(EventLoop& loop, const Meeting& meeting) {
   try {
     return Reception(loop, meeting).run();
   } catch (const Failure& failure) {
+    if (meeting.any_index) return std::nullopt;
     throw Refusal(Finding{.id = "rendezvous-unusable",
                           .summary = failure.what(),
-                          .fix = "give every node a --rendezvous with a free port above 1023, and "
+                          .fix = "give every node the same free port above 1023 to meet at, and "
                                  "only one node --node-rank 0"});
   }
 }

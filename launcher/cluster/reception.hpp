@@ -13,7 +13,8 @@ struct Guests {
 };
 
 /// The first agent's part of a meeting: returns once all have joined, and listens no longer.
-/// Throws Refusal, which those who had joined are told of.
-Guests receive_guests(EventLoop& loop, const Meeting& meeting);
+/// Nothing if any agent may be the first, and another has the port. Throws Refusal, which those who
+/// had joined are told of.
+std::optional<Guests> receive_guests(EventLoop& loop, const Meeting& meeting);
 
 }  // namespace gpulaunch

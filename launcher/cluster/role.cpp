@@ -73,23 +73,33 @@ Role choose_role(const ClusterRequest& request, const Environment& env) {
   Meeting& meeting = role.meeting;
   meeting.join_timeout = request.join_timeout.value_or(default_join_timeout);
   meeting.link_timeout = request.link_timeout.value_or(default_link_timeout);
-  if (request.standalone) return role;
+  role.handed_over = lookup(env, hand_over_variable).value_or("");
+  // The tasks of a hand-over have the command line of the job, --standalone included.
+  if (request.standalone && role.handed_over.empty()) return role;
 
-  if (request.node_rank) {
+  if (request.node_rank && role.handed_over.empty()) {
     meeting.index = *request.node_rank;
     meeting.size = request.nodes.value_or(1);
+    meeting.any_index = request.any_node_rank;
     role.by_hand = meeting.size > 1;
   } else if (const auto task = find_outer_task(env)) {
     role.task = task;
-    role.handed_over = lookup(env, hand_over_variable).value_or("");
     meeting.index = task->rank;
     meeting.size = task->size;
     meeting.noun = "task";
     meeting.expected_hosts = task->hosts;
+  } else if (!role.handed_over.empty()) {
+    // To hand over again would never end.
+    throw Refusal(Finding{
+        .id = "outer-launcher-unclear",
+        .summary = "the launcher that gpulaunch handed over to does not say which task this is",
+        .fix = "put the mpirun of Open MPI or MPICH first on PATH, or start each node by hand, "
+               "with --nnodes, --node-rank and --rendezvous"});
   }
   if (meeting.size == 1) return role;
   if (request.rendezvous) {
     meet_at_endpoint(role, *request.rendezvous, env);
+    if (!request.job_name.empty()) meeting.job = sha256(request.job_name);
   } else if (role.task) {
     meet_by_job_name(meeting, *role.task, env);
   }

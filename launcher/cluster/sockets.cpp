@@ -110,6 +110,19 @@ std::vector<std::string> resolve(const std::string& host) {
   return addresses;
 }
 
+bool is_this_node(const std::string& host) {
+  const std::string own_name = own_host_name();
+  if (host == own_name) return true;
+  const std::vector<OwnAddress> own = own_addresses();
+  try {
+    return std::ranges::any_of(resolve(host), [&](const std::string& address) {
+      return is_loopback(address) || std::ranges::count(own, address, &OwnAddress::address) > 0;
+    });
+  } catch (const Failure&) {
+    return host.starts_with(own_name + '.');  // A pod's full name resolves only once it is ready.
+  }
+}
+
 Descriptor bind_tcp(const std::string& address, int port) {
   Descriptor socket = try_bind(address.empty() ? "::" : address, port);
   if (!socket && address.empty() && errno != EADDRINUSE) socket = try_bind("0.0.0.0", port);

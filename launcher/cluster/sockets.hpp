@@ -22,6 +22,8 @@ std::vector<OwnAddress> own_addresses();
 /// Whether this is an interface that containers and virtual machines hang on.
 bool is_virtual_interface(const std::string& name);
 bool is_loopback(const std::string& address);
+/// Whether a name or an address is one of this node's.
+bool is_this_node(const std::string& host);
 
 /// The addresses of a name. Throws Failure.
 std::vector<std::string> resolve(const std::string& host);

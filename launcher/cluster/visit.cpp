@@ -52,6 +52,7 @@ class Visit {
     std::string secret;
     std::unique_ptr<Channel> channel;
     std::optional<wire::Message> greeting;
+    std::string stranger = "something else";
   };
 
   void wait(Duration limit, const std::function<bool()>& done) {
@@ -99,16 +100,18 @@ class Visit {
     Call& call = calls_.emplace_back(std::move(new_call));
     call.channel = std::make_unique<Channel>(loop_, std::move(socket), largest_greeting_bytes);
     const auto on_message = [this, &call](wire::Message message) {
-      if (message[0] != "gpulaunch" || wire::text_at(message, 2) != meeting_.job ||
-          message.size() < 4) {
-        throw wire::Malformed("not this job's greeting");
+      if (message[0] != "gpulaunch" || message.size() < 4) throw wire::Malformed("no greeting");
+      if (message[2] != meeting_.job) {
+        call.stranger = meeting_.endpoint ? "a job with another --rdzv-id" : "another job";
+        throw wire::Malformed("another job's greeting");
       }
       call.greeting = std::move(message);
     };
     const auto on_closed = [this, &call](int error) {
       const bool is_foreign = error == 0 || error == EPROTO;
       problems_[call.label] =
-          call.label + ": " + (is_foreign ? "something else listens there" : describe_errno(error));
+          call.label + ": " +
+          (is_foreign ? call.stranger + " listens there" : describe_errno(error));
       call.greeting.reset();
       call.channel.reset();
     };
@@ -146,7 +149,10 @@ class Visit {
     calls_.clear();
     const wire::Message answer = ask(*link.channel, join, wanted_proof);
     if (answer.empty()) return std::nullopt;
-    if (answer[0] == "welcome") return link;
+    if (answer[0] == "welcome") {
+      link.guest_index = parse_integer<int>(answer.back()).value_or(meeting_.index);
+      return link;
+    }
     // The secret of a stale invitation is turned away too; the next one read may be right.
     const Finding finding = rejection_finding(answer[1], answer[2]);
     if (meeting_.endpoint || finding.id == "version-mismatch") throw Refusal(finding);
@@ -182,9 +188,8 @@ class Visit {
                     .summary = fmt::format("{} {} ({}) did not reach {} within {}", meeting_.noun,
                                            meeting_.index, own_host_name(), name_first(),
                                            format_duration(meeting_.join_timeout)),
-                    .fix =
-                        "see that gpulaunch starts there, and that no firewall bars the port; "
-                        "--rendezvous HOST:PORT chooses one"};
+                    .fix = "see that gpulaunch starts there, and that no firewall bars the port"};
+    if (!meeting_.endpoint) finding.fix += "; --rendezvous HOST:PORT chooses one";
     for (const auto& [label, problem] : problems_) finding.evidence.push_back(problem);
     if (problems_.empty() && !meeting_.folders.empty()) {
       finding.evidence = {"it has left no address in " + join(meeting_.folders, " or ")};

@@ -20,6 +20,10 @@ namespace {
 
 constexpr const char* needs_launcher = "mpi-needs-launcher";
 
+bool may_need_mpi(const JobRequest& request) {
+  return request.command == "run" && !request.cluster.without_mpi;
+}
+
 std::vector<HostSlots> read_hosts(const ClusterRequest& request) {
   try {
     if (request.hosts) return parse_hosts(*request.hosts);
@@ -107,7 +111,7 @@ void hand_over_if_needed(const JobRequest& request) {
   };
   if (!request.cluster.standalone && !request.cluster.node_rank)
     input.allocation = find_allocation(env, own_host_name());
-  if (request.command == "run" && std::ranges::count(request.skipped_ids, needs_launcher) == 0) {
+  if (may_need_mpi(request) && std::ranges::count(request.skipped_ids, needs_launcher) == 0) {
     input.mpi = inspect_program(request.argv, env, request.python).mpi;
   }
   const std::optional<HandOver> hand_over = plan_hand_over(input);
@@ -131,7 +135,7 @@ void hand_over_if_needed(const JobRequest& request) {
 
 Findings check_mpi_program(const JobRequest& request, const Role& role, const ProgramFacts& program,
                            size_t ranks) {
-  if (!program.mpi || request.command != "run" || (role.meeting.size == 1 && ranks == 1)) return {};
+  if (!program.mpi || !may_need_mpi(request) || (role.meeting.size == 1 && ranks == 1)) return {};
   if (!role.task || ranks > 1) {
     return {{.id = needs_launcher,
              .summary = program.mpi->evidence + ", so each rank must be a task of mpirun or srun",

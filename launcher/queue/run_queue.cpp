@@ -1,13 +1,12 @@
 #include "launcher/queue/run_queue.hpp"
 
 #include <fmt/core.h>
-#include <sched.h>
 #include <sys/wait.h>
 
 #include <fstream>
-#include <thread>
 
 #include "launcher/job/notices.hpp"
+#include "launcher/process/cpu_count.hpp"
 #include "launcher/process/event_loop.hpp"
 #include "launcher/process/spawn.hpp"
 #include "launcher/queue/gpu_pool.hpp"
@@ -29,16 +28,10 @@ constexpr Duration tick_period = 20ms;
 // What a job has left in the background, as with >(gzip), may finish its writing.
 constexpr Duration default_linger = 5s;
 
-int allowed_cpu_count() {
-  cpu_set_t cpus;
-  if (::sched_getaffinity(0, sizeof cpus, &cpus) == 0) return CPU_COUNT(&cpus);
-  return static_cast<int>(std::max(std::thread::hardware_concurrency(), 1U));
-}
-
 int64_t most_running(const QueueRequest& request) {
   if (request.most_running) return *request.most_running;
   const int64_t jobs = request.range.count();
-  return request.gpus > 0 ? jobs : default_most_running(jobs, allowed_cpu_count());
+  return request.gpus > 0 ? jobs : default_most_running(jobs, count_allowed_cpus());
 }
 
 class Queue {

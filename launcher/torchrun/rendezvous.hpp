@@ -5,6 +5,6 @@
 namespace gpulaunch {
 
 /// Sets where the job's nodes meet, and where PyTorch's store is. Throws Refusal.
-void translate_rendezvous(const TorchrunRequest& torchrun, JobRequest& job);
+void translate_rendezvous(const TorchrunRequest& torchrun, const Environment& env, JobRequest& job);
 
 }  // namespace gpulaunch

@@ -1,12 +1,11 @@
 #include "launcher/torchrun/translate.hpp"
 
 #include <fmt/core.h>
-#include <sched.h>
 
 #include <memory>
-#include <thread>
 
 #include "launcher/job/notices.hpp"
+#include "launcher/process/cpu_count.hpp"
 #include "launcher/python/interpreter.hpp"
 #include "launcher/torchrun/rendezvous.hpp"
 #include "runtime/base/files.hpp"
@@ -16,12 +15,6 @@ namespace gpulaunch {
 namespace {
 
 using Words = std::vector<std::string>;
-
-int count_allowed_cpus() {
-  cpu_set_t allowed;
-  if (::sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-  return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
-}
 
 Words worker_command(const TorchrunRequest& torchrun, Words script, const Environment& env,
                      const std::optional<std::string>& python) {
@@ -60,7 +53,7 @@ void count_workers(const TorchrunRequest& torchrun, JobRequest& job) {
     plan.ranks_without_gpus = torchrun.counted == WorkerCount::number ? 1 : count_allowed_cpus();
   }
   if (torchrun.counted == WorkerCount::number && !workers && !plan.ranks) workers = 1;
-  if (workers) plan.ranks = workers;
+  job.cluster.ranks_per_node = workers;
 }
 
 void adjust_launches(const TorchrunRequest& torchrun, const Environment& env, JobRequest& job) {
@@ -96,7 +89,8 @@ void reject_unsupported(const std::string& what, std::string instead) {
 void translate_torchrun(const TorchrunRequest& torchrun, const std::vector<std::string>& script,
                         const Environment& env, JobRequest& job) {
   count_workers(torchrun, job);
-  translate_rendezvous(torchrun, job);
+  translate_rendezvous(torchrun, env, job);
+  job.cluster.without_mpi = true;
   job.argv = worker_command(torchrun, script, env, job.python);
   job.plan.needs_all_visible = "torchrun's default";
   if (torchrun.virtual_local_rank) {

@@ -17,7 +17,7 @@ enum class RendezvousBackend { fixed, c10d };  // torchrun calls the first "stat
 struct TorchrunRequest {
   WorkerCount counted = WorkerCount::number;
   std::optional<int> workers;
-  int nodes = 1;
+  std::optional<int> nodes;
   std::optional<int> node_rank;
   RendezvousBackend backend = RendezvousBackend::fixed;
   std::string endpoint;

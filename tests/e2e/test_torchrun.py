@@ -141,6 +141,11 @@ def test_tee_takes_torchruns_prefix_template(gpulaunch):
         ("--numa-binding socket", "socket"),
         ("--signals-to-handle SIGUSR1", "--signals-to-handle"),
         ("--rdzv-conf store_type=file", "store_type"),
+        ("--rdzv-conf is_host=maybe", "is_host"),
+        ("--nnodes 2 --rdzv-backend c10d", "--rdzv-endpoint"),
+        ("--nnodes 2 --master-port 0", "--master-port"),
+        ("--nnodes 2 --local-addr 127.0.0.1", "--local-addr"),
+        ("-n 3 --nproc-per-node 2", "-n 3"),
         ("--nproc-per-node 0", "--nproc-per-node"),
         ("--nproc-per-node xpu", "xpu"),
         ("--tee 4", "--tee"),
@@ -156,6 +161,12 @@ def test_what_is_not_done_is_refused_by_name(gpulaunch, words, named):
     gpulaunch.write("talk.py", TALK)
     done = gpulaunch("torchrun", *words.split(), "talk.py", env=NO_GPUS, status=2)
     assert named in done.stderr and "fix:" in done.stderr and done.stdout == ""
+
+
+def test_a_script_that_may_import_mpi4py_is_not_handed_to_mpirun(gpulaunch):
+    gpulaunch.write("maybe.py", "try:\n    import mpi4py\nexcept ImportError:\n    pass\n" + SHOW)
+    found = workers(gpulaunch, "--nproc-per-node", 2, "maybe.py")
+    assert len(found) == 2 and not any(name.startswith(("OMPI_", "PMI_")) for name in found[0])
 
 
 def test_a_missing_script_is_refused_once(gpulaunch):
