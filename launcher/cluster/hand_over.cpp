@@ -43,6 +43,9 @@ Words open_mpi_options(const HandOverInput& input, const TaskLayout& layout,
                        const Environment& env) {
   Words words{"-n", std::to_string(layout.tasks), "--bind-to", "none", "--oversubscribe"};
   if (input.is_root) words.emplace_back("--allow-run-as-root");
+  // Open MPI 4 will not start without a remote shell, even where it needs none.
+  if (!layout.leaves_this_node && !input.find("ssh") && !env.contains("OMPI_MCA_plm_rsh_agent"))
+    add(words, {"--mca", "plm_rsh_agent", "false"});
   if (!layout.hosts.empty()) {
     add(words, {"--host", spell_hosts(layout), "--map-by", "slot"});
   } else if (input.allocation) {
@@ -142,6 +145,9 @@ std::optional<HandOver> plan_hand_over(const HandOverInput& input) {
   Environment& env = hand_over.env;
   Words& argv = hand_over.argv;
   env[hand_over_variable] = layout->task_is_rank ? "ranks" : "nodes";
+  // The new tasks are no ranks of a job that this gpulaunch may itself be a rank of.
+  env.erase("GPULAUNCH_RANK");
+  env.erase("SLURM_PTY_PORT");
 
   const bool in_slurm = input.allocation && input.allocation->scheduler == Scheduler::slurm;
   if (in_slurm && layout->hosts.empty() && !input.mpi) {

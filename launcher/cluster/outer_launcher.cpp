@@ -1,6 +1,7 @@
 #include "launcher/cluster/outer_launcher.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -56,10 +57,22 @@ std::optional<int> number_in(const Environment& env, std::string_view names) {
   return std::nullopt;
 }
 
+// An srun that is typed in the shell of `srun --pty` hands that shell's variables on to its own
+// tasks. Those read from no terminal.
+bool is_in_interactive_shell(const Environment& env) {
+  if (!env.contains("SLURM_PTY_PORT")) return false;
+  const auto task = number_in(env, "SLURM_TASK_PID");
+  if (!task) return true;
+  if (*task == ::getpid()) return false;
+  const std::string process = fmt::format("/proc/{}", *task);
+  if (!path_exists(process)) return ::isatty(STDIN_FILENO) != 0;  // In a container.
+  return real_path(process + "/fd/0").value_or("").starts_with("/dev/pts/");
+}
+
 // The batch, extern and interactive steps have numbers that are negative or near 2^32.
 bool is_srun_step(const Environment& env) {
   return number_in(env, "SLURM_STEP_ID SLURM_STEPID").value_or(-1) >= 0 &&
-         !env.contains("SLURM_PTY_PORT");
+         !is_in_interactive_shell(env);
 }
 
 bool applies(const Convention& convention, const Environment& env) {

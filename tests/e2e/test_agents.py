@@ -274,6 +274,32 @@ def test_an_mpi_program_is_handed_to_mpirun(gpulaunch):
     )
 
 
+def test_a_standalone_mpi_program_is_handed_over_once(gpulaunch):
+    mpirun("openmpi", 2)
+    words = [*QUICK, "--standalone", "-n", 2, example("mpi_allreduce")]
+    result = gpulaunch(*words, under=["timeout", DEADLINE - 10])
+    assert result.stderr.count("handing over") == 1 and result.stdout.count("of 2: NCCL") == 2
+
+
+def test_an_mpi_program_runs_on_one_node_where_there_is_no_ssh(gpulaunch):
+    mpirun("openmpi", 2)
+    tools = gpulaunch.folder / "bin"
+    tools.mkdir()
+    for name in ("mpirun", "mpirun.openmpi", "orterun", "orted", "timeout", "false"):
+        if path := shutil.which(name):
+            (tools / name).symlink_to(path)
+    words = [*QUICK, "-n", 2, example("mpi_allreduce")]
+    result = gpulaunch(*words, under=["timeout", DEADLINE - 10], env={"PATH": tools})
+    assert result.stdout.count("of 2: NCCL") == 2
+
+
+def test_a_launcher_that_numbers_no_tasks_is_not_handed_to_again(gpulaunch):
+    gpulaunch.write("bin/mpirun", '#!/bin/sh\nshift $(($# - 6))\nexec "$@"\n', executable=True)
+    words = ["--simulate", "pcie-4", "--hosts", "localhost", "true"]
+    err = gpulaunch(*words, env={"PATH": gpulaunch.folder / "bin"}, status=125).stderr
+    assert err.count("handing over") == 1 and "error[outer-launcher-unclear]" in err
+
+
 def test_the_library_refuses_duplicates_on_every_rank(gpulaunch):
     program = ["sh", "-c", f"CUDA_VISIBLE_DEVICES=0 {example('allreduce')} 2>&1; true"]
     out = gpulaunch(*QUICK, "-n", 3, *program).stdout
