@@ -18,7 +18,7 @@ struct Cause {
   std::vector<std::string> hosts;
   std::set<std::string> known_hosts;
   std::set<std::string> summaries;
-  std::vector<std::string> variants;
+  std::vector<std::pair<std::string, std::string>> variants;  // A host, and its summary.
 };
 
 }  // namespace
@@ -39,7 +39,7 @@ std::vector<int> share_out(int ranks, const std::vector<int>& room) {
   return shares;
 }
 
-Findings merge_findings(const std::vector<HostFindings>& accounts) {
+Findings merge_findings(const std::vector<HostFindings>& accounts, Naming naming) {
   Findings merged;
   std::map<std::pair<std::string, Severity>, Cause> causes;
   std::set<std::string> hosts;
@@ -54,19 +54,24 @@ Findings merge_findings(const std::vector<HostFindings>& accounts) {
       if (account == cause.first_account) {
         cause.place = merged.size();
         merged.push_back(finding);
-      } else if (is_new && cause.variants.size() < most_variants) {
-        cause.variants.push_back(fmt::format("{}: {}", host, finding.summary));
+      } else if (is_new) {
+        cause.variants.emplace_back(host, finding.summary);
       }
     }
   }
   for (const auto& [key, cause] : causes) {
     std::vector<std::string>& evidence = merged[cause.place].evidence;
     if (hosts.size() > 1) {
-      evidence.push_back(cause.hosts.size() == hosts.size()
+      evidence.push_back(naming == Naming::all_nodes && cause.hosts.size() == hosts.size()
                              ? fmt::format("on all {} nodes", hosts.size())
                              : "on " + name_hosts(cause.hosts));
     }
-    evidence.insert(evidence.end(), cause.variants.begin(), cause.variants.end());
+    for (size_t i = 0; i < std::min(cause.variants.size(), most_variants); ++i) {
+      const auto& [host, summary] = cause.variants[i];
+      evidence.push_back(fmt::format("{}: {}", hosts.size() > 1 ? host : "also", summary));
+    }
+    if (cause.variants.size() > most_variants)
+      evidence.push_back(fmt::format("and {} more like it", cause.variants.size() - most_variants));
   }
   return merged;
 }

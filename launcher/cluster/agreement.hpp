@@ -13,12 +13,16 @@ namespace gpulaunch {
 /// Each gets at least one, so there must be no fewer ranks than agents.
 std::vector<int> share_out(int ranks, const std::vector<int>& room);
 
+/// "on all 4 nodes" is true only where every node has given an account.
+enum class Naming { all_nodes, each_host };
+
 struct HostFindings {
   std::string host;
   Findings findings;
 };
 
 /// One finding for each cause, however many agents met it. With several hosts it says on which.
-Findings merge_findings(const std::vector<HostFindings>& accounts);
+Findings merge_findings(const std::vector<HostFindings>& accounts,
+                        Naming naming = Naming::all_nodes);
 
 }  // namespace gpulaunch

@@ -65,7 +65,7 @@ Attempt run_attempt(const JobRequest& request, const Preparation& job, const std
   JobSpec spec = job_spec(request, job, path, restart_count);
   const std::vector<ExpectedReport> reports = apply_profiling(job.profiling, spec);
   spec.timeout = time_left;
-  JointStart start(job, spec);
+  JointStart start(job, spec, request.watch.interval);
   ErrorFiles error_files(job.env);
   for (RankLaunch& launch : spec.ranks) error_files.assign(launch.rank, launch.env);
 
@@ -78,7 +78,8 @@ Attempt run_attempt(const JobRequest& request, const Preparation& job, const std
   Attempt attempt;
   try {
     Job ranks(loop, std::move(spec));
-    watch.start(ranks);
+    const auto relay = [&](const Finding& finding) { start.warnings().raise(finding); };
+    watch.start(ranks, job.cluster->size() > 1 ? relay : StallAlarm::Tell{});
     attempt.outcome = start.wait(ranks);
     attempt.watch = watch.finish(attempt.outcome);
   } catch (const ExecFailure& failure) {
@@ -90,6 +91,7 @@ Attempt run_attempt(const JobRequest& request, const Preparation& job, const std
     circumstances.memory = memory_kills.since_start();
   if (request.grace) circumstances.grace = *request.grace;
   attempt.diagnosis = start.conclude(attempt.outcome, circumstances);
+  append(attempt.watch.told, start.warnings().finish());
   append(attempt.watch.closing, account_for_reports(reports));
   return attempt;
 }

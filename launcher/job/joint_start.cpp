@@ -7,6 +7,7 @@
 
 #include "launcher/cluster/role.hpp"
 #include "launcher/job/notices.hpp"
+#include "launcher/report/finding_text.hpp"
 #include "runtime/base/text.hpp"
 #include "runtime/json/codec.hpp"
 
@@ -90,11 +91,14 @@ void describe(Fields& field, RankExit& exit) {
   if (field.source() != nullptr) exit.after = Duration(after);
 }
 
-JointStart::JointStart(const Preparation& job, JobSpec& spec)
+JointStart::JointStart(const Preparation& job, JobSpec& spec, Duration watch_interval)
     : job_(job),
       cluster_(*job.cluster),
+      warnings_(cluster_, watch_interval, job.role->by_hand,
+                [this](const Finding& finding) { say(finding); }),
       store_(cluster_, job.plan.world_size,
              [this](int agent, const wire::Message& message) {
+               if (warnings_.receive(agent, message)) return;
                const auto ending = wire::number_at(message, 1, static_cast<int>(Ending::stopped));
                on_ending(agent, static_cast<Ending>(ending),
                          static_cast<int>(wire::number_at(message, 2, 255)));
@@ -123,6 +127,11 @@ Outcome JointStart::wait(Job& ranks) {
   Outcome outcome = ranks.wait();
   ranks_ = nullptr;
   return outcome;
+}
+
+void JointStart::say(const Finding& finding) {
+  const std::string text = format_finding(finding, wants_colour(STDERR_FILENO));
+  ranks_ != nullptr ? ranks_->say(text) : tell_from_this_node(text);
 }
 
 void JointStart::on_ending(int origin, Ending ending, int status) {
@@ -166,13 +175,16 @@ void JointStart::merge(const std::vector<std::string>& texts, Outcome& outcome,
              {},
              outcome.elapsed};
   circumstances.memory = accounts[origin].memory;
+  std::vector<HostFindings> stops;  // Several watchers may have ended the job for one reason.
   for (const EndAccount& account : accounts) {
     outcome.exits.insert(outcome.exits.end(), account.outcome.exits.begin(),
                          account.outcome.exits.end());
-    append(outcome.findings, account.outcome.findings);
+    stops.push_back({cluster_.host_of(static_cast<int>(stops.size())), account.outcome.findings});
     if (outcome.signal == 0) outcome.signal = account.outcome.signal;
     if (circumstances.memory.count == 0) circumstances.memory = account.memory;
   }
+  std::swap(stops[0], stops[origin]);
+  outcome.findings = merge_findings(stops, Naming::each_host);
   std::ranges::stable_sort(outcome.exits, {}, &RankExit::after);
   if (outcome.ending == Ending::interrupted && !was_signalled) {
     outcome.findings.push_back(

@@ -4,6 +4,7 @@
 
 #include "launcher/cause/diagnose.hpp"
 #include "launcher/cluster/shared_store.hpp"
+#include "launcher/job/joint_warnings.hpp"
 #include "launcher/job/prepare.hpp"
 #include "launcher/supervise/job.hpp"
 
@@ -13,7 +14,7 @@ namespace gpulaunch {
 class JointStart {
  public:
   /// Completes `spec`, which must not outlive this.
-  JointStart(const Preparation& job, JobSpec& spec);
+  JointStart(const Preparation& job, JobSpec& spec, Duration watch_interval);
   JointStart(const JointStart&) = delete;
   JointStart& operator=(const JointStart&) = delete;
   ~JointStart();
@@ -24,8 +25,10 @@ class JointStart {
   /// Collective. On the first agent, `outcome` becomes the whole job's and is diagnosed. The others
   /// learn the ending, the status and the rank at fault. Throws Refusal if an agent is lost.
   Diagnosis conclude(Outcome& outcome, Circumstances circumstances);
+  JointWarnings& warnings() { return warnings_; }
 
  private:
+  void say(const Finding& finding);
   void on_ending(int origin, Ending ending, int status);
   void follow(Ending ending, int status);
   void merge(const std::vector<std::string>& texts, Outcome& outcome,
@@ -33,6 +36,7 @@ class JointStart {
 
   const Preparation& job_;
   Cluster& cluster_;
+  JointWarnings warnings_;
   SharedStore store_;
   Duration patience_;
   Job* ranks_ = nullptr;

@@ -44,9 +44,10 @@ JobWatch::JobWatch(EventLoop& loop, const WatchRequest& request, const Machine& 
       hardware_(plan, machine),
       stalls_(loop, request, plan, env, [this](const Finding& finding) { tell(finding); }) {}
 
-void JobWatch::start(Job& job) {
+void JobWatch::start(Job& job, StallAlarm::Tell relay) {
   if (!request_.enabled || devices_of(plan_).empty()) return;
   job_ = &job;
+  relay_ = std::move(relay);
   started_ = Clock::now();
   // Not at once: starting NVML contends with the ranks' own start, and a brief job needs none.
   first_look_ = loop_.after(request_.interval / 4, [this] { start_sampling(); });
@@ -124,6 +125,7 @@ std::vector<GpuContext> JobWatch::match_pids(const std::map<std::string, std::ve
 }
 
 void JobWatch::tell(const Finding& finding) {
+  if (!finished_ && relay_) return relay_(finding);
   if (!finished_) job_->say(format_finding(finding, wants_colour(STDERR_FILENO)));
   (finished_ ? record_.closing : record_.told).push_back(finding);
 }

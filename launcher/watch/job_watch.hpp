@@ -30,7 +30,8 @@ class JobWatch {
 
   /// What the ranks' environment needs.
   [[nodiscard]] Environment variables() const { return stalls_.variables(); }
-  void start(Job& job);
+  /// `relay`, if given, takes the warnings that would be printed and recorded while the ranks run.
+  void start(Job& job, StallAlarm::Tell relay = nullptr);
   /// Call it once the job has ended, and before the Job is dropped.
   WatchRecord finish(const Outcome& outcome);
 
@@ -48,6 +49,7 @@ class JobWatch {
   const Plan& plan_;
   const Environment& env_;
   Job* job_ = nullptr;  // Null but between start and finish.
+  StallAlarm::Tell relay_;
   TimePoint started_;
 
   PlacementWatch placement_;
