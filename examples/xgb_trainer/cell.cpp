@@ -52,6 +52,13 @@ std::optional<double> parse_number(std::string_view cell, char decimal) {
   return value;
 }
 
+bool is_amount(std::string_view cell) {
+  for (const std::string_view sign : {"-", "$", "\u20ac", "\u00a3", "\u00a5", " ", "-"}) {
+    if (cell.starts_with(sign)) cell.remove_prefix(sign.size());
+  }
+  return !cell.empty() && cell[0] >= '0' && cell[0] <= '9';
+}
+
 bool is_text(std::string_view cell) {
   return !is_missing(cell) && !parse_number(cell, '.') && !parse_number(cell, ',');
 }

@@ -15,4 +15,7 @@ std::optional<double> parse_number(std::string_view cell, char decimal);
 /// Neither missing nor a number, under either decimal mark.
 bool is_text(std::string_view cell);
 
+/// Whether it starts as a number with a currency or a unit does: "$12", "12 kg", "-3%".
+bool is_amount(std::string_view cell);
+
 }  // namespace xgb_trainer

@@ -16,8 +16,9 @@ A COLUMN is a heading, or a number from 1.
   --model PATH            where to save the model, .json or .ubj (default: xgb_model.json)
   --rounds N              boosting rounds (default: 20)
   --holdout FRACTION      the share of rows kept for the metric (default: 0.2)
-  --ignore COLUMN         leave a column out; may be repeated
-  --categorical COLUMN    read a column as categories; may be repeated
+  --ignore COLUMN,...     leave columns out
+  --categorical COLUMN,...
+                          read columns as categories
   --header, --no-header   whether the first row names the columns, where that is in doubt
   --decimal . | ,         the decimal mark, where that is in doubt
 

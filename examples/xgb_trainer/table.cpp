@@ -6,6 +6,7 @@
 #include <limits>
 #include <map>
 #include <set>
+#include <sstream>
 #include <utility>
 
 #include "cell.hpp"
@@ -103,17 +104,51 @@ void collect_categories(Table& table, Column& column) {
 std::set<size_t> find_columns(const Header& header, const std::vector<std::string>& names,
                               const std::string& option) {
   std::set<size_t> found;
-  for (const std::string& name : names) found.insert(find_column(header, name, option));
+  for (const std::string& name : names) {
+    // A heading may itself hold a comma.
+    const bool is_heading = std::ranges::count(header.headings, name) > 0;
+    std::istringstream list(name);
+    for (std::string each; std::getline(list, each, is_heading ? '\0' : ',');) {
+      found.insert(find_column(header, each, option));
+    }
+  }
   return found;
 }
 
-[[noreturn]] void reject_text(const Sighting& text, const Column& column, bool is_label) {
-  const std::string name = shown(column.name);
-  const std::string number = std::to_string(column.index + 1);
-  throw InputError(
-      at_line(text.line) + shown(text.cell) + " in column " + name + " is not a number",
-      "correct it, or pass --categorical " + number + " to read the column as categories" +
-          (is_label ? "" : ", or --ignore " + number + " to leave it out"));
+/// One message for all of them, or a table with five would take five tries.
+[[noreturn]] void reject_text(const std::vector<Column>& columns, const std::vector<Census>& census,
+                              size_t label) {
+  const Sighting& text = census[columns[0].index].text;
+  std::string problem = at_line(text.line) + shown(text.cell) + " in column " +
+                        shown(columns[0].name) + " is not a number";
+  std::string numbers;
+  bool has_label = false;
+  for (size_t at = 0; at < columns.size(); ++at) {
+    numbers += (at == 0 ? "" : ",") + std::to_string(columns[at].index + 1);
+    has_label = has_label || columns[at].index == label;
+    if (at > 0 && at < 8)
+      problem += (at == 1 ? "; there is text also in " : ", ") + shown(columns[at].name);
+  }
+  const bool one = columns.size() == 1;
+  throw InputError(problem, "correct it, or pass --categorical " + numbers + " to read the column" +
+                                (one ? "" : "s") + " as categories" +
+                                (has_label ? ""
+                                           : ", or --ignore " + numbers + " to leave " +
+                                                 (one ? "it" : "them") + " out"));
+}
+
+/// Prices with a currency sign, weights with a unit, and names would each become a class.
+void check_classes(const Table& table, const Column& label, const Sighting& first) {
+  const size_t classes = label.categories.size();
+  const bool are_amounts = classes > 32 && std::ranges::all_of(label.categories, is_amount);
+  if (!are_amounts && (classes <= 10 || 2 * classes <= table.row_count)) return;
+  throw InputError(at_line(first.line) + "the label " + shown(first.cell) +
+                       " is not a number, and column " + shown(label.name) + " would make " +
+                       std::to_string(classes) + " classes of " + std::to_string(table.row_count) +
+                       " rows",
+                   "write plain numbers there, or name another column with --label; if they are "
+                   "classes, pass --categorical " +
+                       std::to_string(label.index + 1));
 }
 
 }  // namespace
@@ -134,6 +169,9 @@ float Table::value(const Record& row, const Column& column) const {
 }
 
 Table survey_table(std::string_view text, const TableOptions& options) {
+  if (text.find_first_not_of(" \t\r\n") == std::string_view::npos) {
+    throw InputError("it is empty", "check the step that wrote it");
+  }
   const CsvShape shape = guess_shape(text);
   Table table{.rows = CsvReader(text, shape.delimiter)};
   Header header = read_header(table.rows, shape.columns, options);
@@ -168,6 +206,7 @@ Table survey_table(std::string_view text, const TableOptions& options) {
 
   std::set<std::string> names;
   std::vector<const Census*> numeric;
+  std::vector<Column> with_text;
   bool leftmost = true;
   for (size_t at = 0; at < headings.size(); ++at) {
     if (at != label && is_padding(at)) continue;
@@ -182,13 +221,15 @@ Table survey_table(std::string_view text, const TableOptions& options) {
     while (!names.insert(column.name).second) column.name += "." + std::to_string(at + 1);
     if (categorical.contains(at) || (at == label && !census[at].number)) {
       collect_categories(table, column);
+      if (!categorical.contains(at)) check_classes(table, column, census[at].text);
     } else if (census[at].text) {
-      reject_text(census[at].text, column, at == label);
+      with_text.push_back(column);
     } else {
       numeric.push_back(&census[at]);
     }
     (at == label ? table.label : table.features.emplace_back()) = std::move(column);
   }
+  if (!with_text.empty()) reject_text(with_text, census, label);
   if (table.features.empty()) {
     throw InputError("no column is left beside the label", "keep at least one feature");
   }

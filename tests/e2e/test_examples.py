@@ -47,6 +47,28 @@ def test_allreduce_sums_over_four_simulated_ranks(gpulaunch, allreduce):
     assert gpulaunch(*FOUR, allreduce).stdout.count("elements sum to 10\n") == 4
 
 
+def test_all_columns_of_text_are_named_at_once_and_the_fix_works(gpulaunch, trainer):
+    rows = "".join(f"{'ab'[row % 2]},{row},{'cde'[row % 3]},{row / 3}\n" for row in range(40))
+    job = ["--no-gpu", trainer, gpulaunch.write("data.csv", "sex,age,town,y\n" + rows)]
+    said = gpulaunch(*job, status=1).stderr
+    assert "also in 'town'" in said and "--categorical 1,3 " in said
+    assert "3 features" in gpulaunch(*job, "--categorical", "1,3").stdout
+    assert "1 feature" in gpulaunch(*job, "--ignore", "sex,town").stdout
+
+
+@pytest.mark.parametrize("label, rows", [("${}", 400), ("{} kg", 400), ("name {}", 40)])
+def test_amounts_and_names_are_not_silently_taken_for_classes(gpulaunch, trainer, label, rows):
+    text = "x,y\n" + "".join(f"{row},{label.format(row % 40)}\n" for row in range(rows))
+    job = ["--no-gpu", trainer, gpulaunch.write("data.csv", text), "--rounds", 1]
+    assert f"would make 40 classes of {rows} rows" in gpulaunch(*job, status=1).stderr
+    assert "multi:softprob" in gpulaunch(*job, "--categorical", 2).stdout
+
+
+def test_an_empty_file_is_called_empty(gpulaunch, trainer):
+    data = gpulaunch.write("data.csv", "\n")
+    assert "data.csv: it is empty" in gpulaunch("--no-gpu", trainer, data, status=1).stderr
+
+
 def test_the_main_job_trains_one_model_as_good_as_one_ranks(gpulaunch, trainer):
     four = gpulaunch(*FOUR, trainer, "--rounds", 4).stdout
     assert "on 4 ranks" in four
