@@ -37,19 +37,32 @@ void check_interpreter(const std::string& name, const std::string& path) {
   }
 }
 
+std::string explain_absence(const std::string& name, const Environment& env) {
+  const std::string quoted = shell_quote(name);
+  const auto words = split_words(name);
+  if (words.size() > 1 && find_program(std::string(words.front()), env)) {
+    return fmt::format("{} is one word: leave out the quotes, or use sh -c {}", quoted, quoted);
+  }
+  if (contains(name, "=")) return quoted + " is no program: put it before gpulaunch";
+  if (contains(name, "/")) return name + ": no such file";
+  if (path_exists(name)) {
+    return quoted + ": command not found; for the file here, use " + shell_quote("./" + name);
+  }
+  if (!name.empty() && name.find_first_not_of("0123456789,") == std::string::npos) {
+    return quoted +
+           " is no program: a count goes after -n, and a list has no blanks: --gpu-ids 0,1";
+  }
+  if (name == "cd" || name == "source" || name == "export" || name == "module") {
+    return name + " belongs to the shell: run it before gpulaunch, or in a script";
+  }
+  return quoted + ": command not found";
+}
+
 }  // namespace
 
 std::string resolve_executable(const std::string& name, const Environment& env) {
   const auto path = name.empty() ? std::nullopt : find_program(name, env);
-  if (!path) {
-    if (contains(name, "=")) {
-      throw not_found(fmt::format("{} is no program: put it before gpulaunch", shell_quote(name)));
-    }
-    if (contains(name, "/")) throw not_found(name + ": no such file");
-    throw not_found(
-        shell_quote(name) + ": command not found" +
-        (path_exists(name) ? "; for the file here, use " + shell_quote("./" + name) : ""));
-  }
+  if (!path) throw not_found(explain_absence(name, env));
   struct stat file {};
   if (::stat(path->c_str(), &file) != 0 || !S_ISREG(file.st_mode)) {
     throw not_executable(name + (is_folder(*path) ? " is a folder" : " is not a plain file"));
