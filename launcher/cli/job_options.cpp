@@ -70,6 +70,10 @@ void add_placement_options(Options& options, JobRequest& request) {
   options.refuse("--gpus,--gpu",
                  "there is no --gpus: it is a count in some tools, a list in others",
                  "for a count, -n 2; for a list, --gpu-ids 0,2");
+  options.refuse("--num-gpus,--num_gpus,--ngpus,--n-gpus,--num-processes,--num_processes",
+                 "the number of ranks, and so of GPUs, is given with -n", "-n 2");
+  options.refuse("--device,--devices", "GPUs are chosen with --gpu-ids, or counted with -n",
+                 "--gpu-ids 0,2; the program's own options go after its name");
   options.flag("--no-gpu", "A CPU job. No driver is needed.", plan.no_gpu);
   options.value("--gpus-per-rank", "K|all", "GPUs for each rank, the best-connected together.",
                 [&](const std::string& typed) {

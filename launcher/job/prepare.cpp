@@ -81,6 +81,10 @@ Plan wait_for_gpus(const JobRequest& request, Leases& leases, Preparation& job, 
   for (TimePoint probed = start; only_needs_waiting(plan); std::this_thread::sleep_for(20ms)) {
     if (request.wait_timeout && Clock::now() - start >= *request.wait_timeout) {
       plan.findings.back().summary += ", after a wait of " + format_duration(*request.wait_timeout);
+      std::string& fix = plan.findings.back().fix;
+      if (const size_t at = fix.find("--wait"); at != std::string::npos) {
+        fix.replace(at, std::string_view("--wait").size(), "a longer --wait-timeout");
+      }
       throw Refusal(plan.findings, exit_status::timeout);
     }
     const size_t held_now = leases_of_others(leases, job.machine).size();

@@ -37,6 +37,9 @@ Findings apply_skips(Findings findings, const std::vector<std::string>& skipped_
     if (named && finding.severity != Severity::error) continue;
     if (named && finding.skippable) {
       finding = {finding.id, Severity::note, "skipped as asked: " + finding.summary};
+    } else if (const std::string line = "--skip-check cannot override this";
+               named && std::count(finding.evidence.begin(), finding.evidence.end(), line) == 0) {
+      finding.evidence.push_back(line);
     }
     kept.push_back(std::move(finding));
   }

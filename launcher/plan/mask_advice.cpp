@@ -10,12 +10,6 @@
 namespace gpulaunch {
 namespace {
 
-std::string first_numbers(size_t count) {
-  std::vector<std::string> numbers;
-  for (size_t i = 0; i < count; ++i) numbers.push_back(std::to_string(i));
-  return join(numbers, ",");
-}
-
 /// Whether the numbers are those that the GPUs have outside a container or a cgroup.
 bool uses_host_numbers(const std::vector<std::string>& entries, const Machine& machine,
                        const Environment& env) {
@@ -79,9 +73,7 @@ Cause find_cause(const MaskReading& reading, bool single, size_t count) {
   }
   switch (reading.end) {
     case MaskEnd::out_of_range:
-      if (single) {
-        return {"mask-out-of-range", "the value lists GPU numbers, from 0; it is not a count"};
-      }
+      if (single) return {"mask-out-of-range", std::string(mask_is_no_count)};
       return {"mask-out-of-range",
               fmt::format("CUDA stops reading at {}: numbers start at 0, and the last is {}", entry,
                           count - 1)};
@@ -106,6 +98,12 @@ Cause find_cause(const MaskReading& reading, bool single, size_t count) {
 }
 
 }  // namespace
+
+std::string first_numbers(size_t count) {
+  std::vector<std::string> numbers;
+  for (size_t i = 0; i < count; ++i) numbers.push_back(std::to_string(i));
+  return join(numbers, ",");
+}
 
 std::string show_mask(const std::string& mask) {
   return fmt::format("{}={}", mask_variable, shell_quote(mask));
@@ -145,7 +143,10 @@ std::optional<Finding> diagnose_mask(const std::string& mask, const MaskReading&
     return std::nullopt;
   }
   const size_t count = machine.gpus.size();
-  const std::vector<std::string> entries = split_gpu_list(mask);
+  std::string commas = mask;
+  // The full stop is the comma's neighbour on the keyboard.
+  if (!contains(mask, "..") && !contains(mask, ":")) std::ranges::replace(commas, '.', ',');
+  const std::vector<std::string> entries = split_gpu_list(commas);
   Cause cause = find_cause(reading, entries.size() == 1, count);
   std::string meant = probable_mask(entries, machine);
   if (reading.end == MaskEnd::out_of_range && uses_host_numbers(entries, machine, env)) {

@@ -9,6 +9,12 @@
 
 namespace gpulaunch {
 
+inline constexpr std::string_view mask_is_no_count =
+    "the value lists GPU numbers, from 0; it is not a count";
+
+/// "0,1,2" for 3.
+std::string first_numbers(size_t count);
+
 /// "CUDA_VISIBLE_DEVICES='0 1'"
 std::string show_mask(const std::string& mask);
 

@@ -53,6 +53,10 @@ Finding too_few(const Demand& demand, size_t usable, const Grant& grant, const P
       fixes.push_back(*more);
     } else if (usable + grant.hidden.size() >= demand.gpus()) {
       fixes.emplace_back("unset CUDA_VISIBLE_DEVICES");
+      if (parse_integer<size_t>(grant.mask.value_or("")) == demand.gpus()) {
+        finding.evidence.insert(finding.evidence.begin(), std::string(mask_is_no_count));
+        fixes.insert(fixes.begin(), "export " + show_mask(first_numbers(demand.gpus())));
+      }
     }
   }
   if (usable >= demand.each) fixes.emplace_back("--oversubscribe to share GPUs");
@@ -98,28 +102,41 @@ Pool sort_by_use(const std::vector<Device>& devices, const Machine& machine,
   return pool;
 }
 
-Finding too_busy(const Demand& demand, size_t needed, const Pool& pool, size_t usable) {
+/// `idle_anywhere` includes the GPUs that --gpu-ids leaves out.
+Finding too_busy(const Demand& demand, size_t needed, const Pool& pool, size_t usable,
+                 size_t idle_anywhere) {
   const size_t idle = pool.idle.size();
   std::vector<std::string> fixes;
+  if (idle_anywhere >= demand.gpus()) {
+    fixes.push_back(fmt::format("-n {} in place of --gpu-ids, to take free ones", demand.ranks));
+  }
   if (idle >= demand.each) fixes.push_back(fmt::format("-n {}", idle / demand.each));
   fixes.emplace_back("--wait");
   if (idle + pool.busy.size() >= needed) fixes.emplace_back("--allow-busy");
+  const std::string shortage =
+      usable == 1 ? "it is busy"
+                  : fmt::format("{} of {} {} free", idle, usable, idle == 1 ? "is" : "are");
   return {.id = "gpus-busy",
-          .summary = fmt::format("{}, but {} of {} {} free", demand.text(), idle, usable,
-                                 idle == 1 ? "is" : "are"),
+          .summary = fmt::format("{}, but {}", demand.text(), shortage),
           .evidence = pool.holders,
           .fix = join(fixes, ", or ")};
 }
 
 /// The job's GPUs, a rank's worth after another. With --oversubscribe, maybe for fewer ranks.
-std::vector<Device> pick_gpus(const Demand& demand, std::vector<Device> usable,
+std::vector<Device> pick_gpus(const Demand& demand, std::vector<Device> usable, const Grant& grant,
                               const Machine& machine, const PlanRequest& request,
                               const std::vector<Lease>& leases) {
   const Pool pool = sort_by_use(usable, machine, leases);
   const size_t available = pool.idle.size() + (request.allow_busy ? pool.busy.size() : 0);
   size_t needed = std::min(demand.gpus(), usable.size() - usable.size() % demand.each);
   if (request.oversubscribe && !request.gpu_ids) needed = demand.each;
-  if (available < needed) throw Refusal(too_busy(demand, needed, pool, usable.size()));
+  if (available < needed) {
+    const size_t idle_anywhere =
+        request.gpu_ids
+            ? sort_by_use(usable_devices(grant, machine, {}), machine, leases).idle.size()
+            : 0;
+    throw Refusal(too_busy(demand, needed, pool, usable.size(), idle_anywhere));
+  }
 
   const size_t count = std::min(demand.gpus(), available - available % demand.each);
   std::vector<Device> chosen =
@@ -149,6 +166,14 @@ void report_grant(Plan& plan, const Grant& grant, const Machine& machine) {
   }
 }
 
+/// The GPUs whose users share the allowed CPUs. A mask that was set by hand narrows the GPUs alone.
+size_t gpus_sharing_cpus(const Grant& grant, const Machine& machine, const Environment& env) {
+  size_t cpus = 0;
+  for (const Core& core : machine.cores) cpus += core.cpus.size();
+  const bool cpus_were_granted = machine.allowed_cpus.size() < cpus || scheduler_request(1, env);
+  return grant.devices.size() + (cpus_were_granted ? 0 : grant.hidden.size());
+}
+
 Plan place_on_gpus(const Machine& machine, const PlanRequest& request,
                    const std::vector<Lease>& leases, const Environment& env) {
   Grant grant = read_grant(machine, env);
@@ -162,7 +187,7 @@ Plan place_on_gpus(const Machine& machine, const PlanRequest& request,
   if (seats < (request.oversubscribe ? 1 : demand.ranks)) {
     throw Refusal(too_few(demand, usable.size(), grant, request, env));
   }
-  const std::vector<Device> gpus = pick_gpus(demand, usable, machine, request, leases);
+  const std::vector<Device> gpus = pick_gpus(demand, usable, grant, machine, request, leases);
 
   Plan plan = blank_plan(machine, request, demand.ranks);
   size_t next = 0;
@@ -177,7 +202,7 @@ Plan place_on_gpus(const Machine& machine, const PlanRequest& request,
   }
   arrange_gpus(plan, machine, request);
   arrange_cpus(plan, machine, machine.allowed_cpus, request.bind,
-               grant.devices.size() / demand.each);
+               gpus_sharing_cpus(grant, machine, env) / demand.each);
   return plan;
 }
 

@@ -100,3 +100,11 @@ def test_a_lease_holds_against_another_user(gpulaunch, hold):
     if gpulaunch("gpus", "--simulate", "pcie-4", under=nobody, status=None).returncode != 0:
         pytest.skip("another user cannot run this build")
     assert "user root" in gpulaunch(*QUICK, "true", under=nobody, status=125).stderr
+
+
+def test_a_busy_gpu_asked_for_by_number_is_offered_the_free_ones(gpulaunch, hold):
+    gpus_of(hold("--gpu-ids", 0))
+    said = gpulaunch(*QUICK, "--gpu-ids", 0, "true", status=125).stderr
+    assert "but it is busy" in said and "fix: -n 1 in place of --gpu-ids" in said
+    said = gpulaunch(*QUICK, "--gpu-ids", 0, "--wait-timeout", "0.1", "true", status=124).stderr
+    assert "or a longer --wait-timeout, or --allow-busy" in said

@@ -120,3 +120,28 @@ def test_a_mask_names_the_gpu_that_the_real_driver_lists(gpulaunch):
     for mask, finding in (("99", "mask-out-of-range"), ("[0]", "mask-malformed"),
                           ("0,0", "mask-repeat")):
         assert labels(gpulaunch.json("plan", env={MASK: mask}, status=125)) == [f"error[{finding}]"]
+
+
+@pytest.mark.parametrize("mask", ["2", "0.1"])
+def test_a_count_or_a_full_stop_in_the_mask_is_offered_the_list(gpulaunch, mask):
+    said = gpulaunch("plan", "--simulate", "pcie-4", "-n", 2, env={MASK: mask}, status=125).stderr
+    assert re.search(f"fix: export {MASK}=0,1(, or|\n)", said)
+
+
+def test_a_mask_set_by_hand_binds_as_gpu_ids_does_but_a_grant_keeps_its_cpus(gpulaunch):
+    def cpus(*options, **env):
+        plan = gpulaunch.json("plan", "--simulate", "pcie-4", *options, env=env)
+        return [rank["cpus"] for rank in plan["ranks"]]
+
+    assert cpus(**{MASK: "2,3"}) == cpus("--gpu-ids", "2,3") != cpus("--no-gpu", "-n", 2)
+    assert cpus(**{MASK: "2,3", "SLURM_JOB_ID": 1}) != cpus("--gpu-ids", "2,3")
+
+
+def test_a_refusal_that_cannot_be_skipped_says_so(gpulaunch):
+    options = ["--simulate", "pcie-4", "-n", 5, "--skip-check", "too-few-gpus"]
+    assert gpulaunch("plan", *options, status=125).stderr.count("cannot override this") == 1
+
+
+@pytest.mark.parametrize("option, meant", [("--num-gpus", "-n 2"), ("--device", "--gpu-ids 0,2")])
+def test_other_tools_options_are_offered_ours(gpulaunch, option, meant):
+    assert f"fix: {meant}" in gpulaunch("plan", option, 2, status=2).stderr
