@@ -21,6 +21,9 @@ CatalogSection failure_section() {
        "It died of a signal that gpulaunch did not send, and the kernel gave no evidence of having "
        "killed it for memory. A person, a scheduler or a daemon such as earlyoom or systemd-oomd "
        "may have. Look at dmesg, the system journal and the scheduler's accounting."},
+      {"signal-unhandled", "A rank died of SIGUSR1 or SIGUSR2",
+       "gpulaunch passes these signals on to each rank's program, as Slurm's notice of a time "
+       "limit needs. A program that has set no handler for one is ended by it."},
       {"host-out-of-memory", "A rank ran out of host memory",
        "The kernel killed it, or refused an allocation. This is the machine's RAM or the job's "
        "limit on it, not GPU memory. Every rank and every data-loader worker may hold its own copy "

@@ -29,7 +29,7 @@ bool is_noise(std::string_view line) {
          contains(line, "NCCL INFO") || contains(line, "destroy_process_group() was not called");
 }
 
-std::vector<std::string> last_lines(std::string_view tail) {
+std::vector<std::string> last_lines(std::string_view tail, size_t most) {
   std::string plain;
   EscapeFilter().append(plain, tail);
   std::vector<std::string> lines;
@@ -39,8 +39,17 @@ std::vector<std::string> last_lines(std::string_view tail) {
     if (line.starts_with("[rank")) line = remove_labels(line).text;
     if (!is_noise(line)) lines.push_back(quote(line));
   }
-  lines.erase(lines.begin(),
-              lines.end() - static_cast<ptrdiff_t>(std::min(lines.size(), quoted_lines)));
+  lines.erase(lines.begin(), lines.end() - static_cast<ptrdiff_t>(std::min(lines.size(), most)));
+  return lines;
+}
+
+// A program may give its reason on either stream, and nothing says which it wrote to last.
+std::vector<std::string> last_lines_of_both(const RankExit& exit) {
+  const std::vector<std::string> printed = last_lines(exit.last_stdout, 2);
+  std::vector<std::string> lines =
+      last_lines(exit.last_stderr, quoted_lines - (printed.empty() ? 0 : 1));
+  if (lines.empty()) return last_lines(exit.last_stdout, quoted_lines);
+  for (const std::string& line : printed) lines.push_back("stdout " + line);
   return lines;
 }
 
@@ -101,10 +110,7 @@ std::vector<std::string> last_relevant_lines(const Suspect& suspect) {
   const auto& sighting = suspect.log.sighting;
   const bool explains = suspect.part == Part::erred || suspect.part == Part::victim ||
                         (sighting && sighting->signature->weight == Weight::vague);
-  if (!explains) {
-    std::vector<std::string> lines = last_lines(suspect.exit->last_stderr);
-    return lines.empty() ? last_lines(suspect.exit->last_stdout) : lines;
-  }
+  if (!explains) return last_lines_of_both(*suspect.exit);
   std::vector<std::string> lines;
   if (!sighting->frame.empty()) lines.push_back(quote(sighting->frame));
   lines.push_back(quote(sighting->text));

@@ -7,6 +7,7 @@
 
 #include "launcher/cause/account.hpp"
 #include "launcher/logs/sighting_finding.hpp"
+#include "launcher/process/process_tree.hpp"
 #include "runtime/base/text.hpp"
 
 namespace gpulaunch {
@@ -37,10 +38,38 @@ std::string fix_for_ordinal(const Plan& plan, int rank) {
   return "add --visible all to gpulaunch's options, or let the program take GPU LOCAL_RANK";
 }
 
+bool has_gpus(const Plan& plan) {
+  return std::ranges::any_of(plan.ranks, [](const RankPlan& rank) { return !rank.gpus.empty(); });
+}
+
+// With no driver at all, CUDA says that the driver is too old.
+bool misses_gpu(std::string_view id) {
+  return id == "no-gpu-visible" || id == "driver-too-old" || id == "driver-missing" ||
+         id == "invalid-device-ordinal";
+}
+
+bool wanted_input(std::string_view error) {
+  return contains(error, "EOF when reading a line") || contains(error, "BdbQuit");
+}
+
 Finding charge_by_output(const Suspect& suspect, const Plan& plan) {
   Finding finding = finding_for(*suspect.log.sighting->signature, subject_of(suspect));
+  if (misses_gpu(finding.id) && !plan.ranks.empty() && !has_gpus(plan)) {
+    return {
+        .id = "no-gpu-visible",
+        .summary = subject_of(suspect) + " needs a GPU, but this is a CPU job",
+        .fix = "leave out --no-gpu, on a machine with GPUs; or tell the program to use the CPU"};
+  }
+  if (misses_gpu(finding.id) && plan.simulated && finding.id != "invalid-device-ordinal") {
+    finding.fix =
+        "a program with a static cudart, such as PyTorch, sees no simulated GPU; on real ones: " +
+        finding.fix;
+  }
   if (finding.id == "invalid-device-ordinal")
     finding.fix = fix_for_ordinal(plan, suspect.exit->rank);
+  if (suspect.exit->rank != 0 && wanted_input(suspect.log.sighting->text)) {
+    finding.fix = "only rank 0 gets stdin: call input() or breakpoint() only where RANK is 0";
+  }
   if (finding.id == "duplicate-gpu") {
     finding.fix =
         plan.shares_gpus
@@ -60,6 +89,12 @@ Finding charge_of(const Suspect& suspect, const Plan& plan, const MemoryKills& m
     finding.evidence = memory_evidence(memory, suspect.exit->pid);
     return finding;
   }
+  if (suspect.exit->signal == SIGUSR1 || suspect.exit->signal == SIGUSR2) {
+    return {.id = "signal-unhandled",
+            .summary = fmt::format("{} has no handler for {}, and died of it", subject_of(suspect),
+                                   signal_name(suspect.exit->signal)),
+            .fix = "handle it in the program, or do not send it (in Slurm: #SBATCH --signal)"};
+  }
   if (suspect.part == Part::killed) {
     Finding finding = by_name("killed-from-outside");
     finding.summary = subject_of(suspect) + " was killed from outside";
@@ -72,7 +107,15 @@ Finding charge_of(const Suspect& suspect, const Plan& plan, const MemoryKills& m
       !has_no_peer) {
     return charge_by_output(suspect, plan);
   }
-  return {.id = "rank-failed", .summary = subject_of(suspect) + " " + how_it_ended(suspect)};
+  Finding finding{.id = "rank-failed",
+                  .summary = subject_of(suspect) + " " + how_it_ended(suspect)};
+  const bool unread = suspect.exit->last_stdout.empty() && suspect.exit->last_stderr.empty();
+  if (unread && plan.world_size == 1 && has_gpus(plan)) {
+    finding.fix =
+        "a lone rank writes straight to the terminal; with --log-dir DIR, gpulaunch also reads its "
+        "errors and explains them";
+  }
+  return finding;
 }
 
 // A failed GPU explains its own rank's failure, and that of a rank which blames a peer or NCCL.

@@ -5,6 +5,7 @@ import os
 import re
 import resource
 import subprocess
+import sys
 
 import pytest
 from conftest import ROOT
@@ -43,6 +44,25 @@ def test_a_program_that_reads_the_mask_as_a_number_is_offered_the_index_format(g
     job = ["--simulate", "pcie-4", "--verify", "none", "python3", "-c", code]
     assert "fix: add --mask-format index" in gpulaunch(*job, status=1).stderr
     gpulaunch("--mask-format", "index", *job)
+
+
+def test_a_reason_on_stdout_is_quoted_despite_an_earlier_warning(gpulaunch):
+    script = "echo old api >&2; echo no data at /x; exit 3"
+    said = gpulaunch("--no-gpu", "--tag", "sh", "-c", script, status=3).stderr
+    assert "  | old api\n  stdout | no data at /x\n" in said
+
+
+@pytest.mark.parametrize("error", ["CUDA driver version is insufficient", "no CUDA-capable device"])
+def test_a_cpu_job_that_needs_a_gpu_is_not_blamed_on_the_driver(gpulaunch, error):
+    said = gpulaunch("--no-gpu", "sh", "-c", f"echo {error} >&2; exit 1", status=1).stderr
+    assert "rank 0 needs a GPU, but this is a CPU job" in said and "leave out --no-gpu" in said
+
+
+@pytest.mark.parametrize("call", ["input()", "breakpoint()"])
+def test_a_rank_that_asks_for_input_is_told_that_only_rank_0_gets_it(gpulaunch, call):
+    script = gpulaunch.write("job.py", f"import os\nif os.environ['RANK'] == '1':\n  {call}\n  1")
+    said = gpulaunch("--no-gpu", "-n", 2, sys.executable, script, status=1).stderr
+    assert "fix: only rank 0 gets stdin" in said
 
 
 def test_explain_reads_files_a_folder_and_a_pipe_alike(gpulaunch):
