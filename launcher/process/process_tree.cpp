@@ -54,6 +54,8 @@ std::optional<ProcessInfo> read_process(pid_t pid) {
   const auto fields = split_words(std::string_view(stat).substr(close + 1));
   if (fields.size() < 32) return std::nullopt;
   const auto pid_at = [&](size_t index) { return parse_integer<pid_t>(fields[index]).value_or(0); };
+  constexpr uint64_t forked_without_exec = 0x40;  // The kernel's PF_FORKNOEXEC.
+  const uint64_t flags = parse_integer<uint64_t>(fields[6]).value_or(0);
   return ProcessInfo{.pid = pid,
                      .parent = pid_at(1),
                      .group = pid_at(2),
@@ -61,7 +63,8 @@ std::optional<ProcessInfo> read_process(pid_t pid) {
                      .state = fields[0].front(),
                      .name = stat.substr(open + 1, close - open - 1),
                      .blocked = parse_integer<uint64_t>(fields[29]).value_or(0),
-                     .caught = parse_integer<uint64_t>(fields[31]).value_or(0)};
+                     .caught = parse_integer<uint64_t>(fields[31]).value_or(0),
+                     .only_forked = (flags & forked_without_exec) != 0};
 }
 
 void walk_descendants(pid_t root, const std::function<bool(const ProcessInfo&)>& visit) {

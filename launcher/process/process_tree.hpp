@@ -19,6 +19,7 @@ struct ProcessInfo {
   std::string name;
   uint64_t blocked = 0;  // Signals 1 to 31, from bit 0.
   uint64_t caught = 0;
+  bool only_forked = false;  // It has called no exec, so it still runs its parent's program.
 };
 
 /// Nothing if it has gone.

@@ -191,7 +191,7 @@ class Job::Running {
       return (rank && spared_.contains(*rank)) == to_spared;
     });
     if (to_spared) spared_.clear();
-    if (tree.awaits_programs()) sweep_ = loop.every(50ms, [this] { tree.signal_late_programs(); });
+    if (tree.owes_signals()) sweep_ = loop.every(50ms, [this] { tree.send_late_signals(); });
   }
 
   void spare_failing_ranks() {

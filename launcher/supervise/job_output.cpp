@@ -21,10 +21,12 @@ bool same_file(int first, int second) {
          a.st_ino == b.st_ino;
 }
 
+std::string plain_tag(int rank) { return fmt::format("[{}] ", rank); }
+
 Descriptor open_log(const std::string& path) {
   if (path.empty()) return {};
-  Descriptor log(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY, 0666));
-  return log;
+  return Descriptor(
+      ::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY, 0666));
 }
 
 Descriptor duplicate(const Descriptor& descriptor) {
@@ -39,12 +41,16 @@ JobOutput::JobOutput(EventLoop& loop, const JobSpec& spec, EventLoop::Callback o
     : loop_(loop),
       spec_(spec),
       several_(spec.world_size > 1 || spec.ranks.size() > 1),
-      out_(loop, STDOUT_FILENO, [this, on_closed = std::move(on_closed)](int error) {
+      out_(loop, STDOUT_FILENO, [this, on_closed](int error) {
         if (error == EPIPE) return on_closed();
         if (!out_.is_terminal()) on_write_error("stdout", error);
       }) {
   // One file gets one writer, or their lines would mix.
-  if (!same_file(STDOUT_FILENO, STDERR_FILENO)) separate_err_.emplace(loop, STDERR_FILENO, nullptr);
+  if (!same_file(STDOUT_FILENO, STDERR_FILENO)) {
+    separate_err_.emplace(loop, STDERR_FILENO, [on_closed = std::move(on_closed)](int error) {
+      if (error == EPIPE) on_closed();
+    });
+  }
   own_words_ = err().add_source("", false);
   status_line_ = err().add_source("", false);
 }
@@ -75,7 +81,7 @@ JobOutput::Stdio JobOutput::connect(const RankLaunch& rank) {
 
 std::string JobOutput::tag_for(const Outlet& outlet, int rank, bool is_stdout) const {
   if (!spec_.tag.value_or(several_ && (!is_stdout || outlet.is_terminal()))) return "";
-  if (!outlet.is_terminal() || !wants_colour(outlet.fd())) return fmt::format("[{}] ", rank);
+  if (!outlet.is_terminal() || !wants_colour(outlet.fd())) return plain_tag(rank);
   // Red is left to errors.
   static constexpr std::array colours{36, 32, 33, 35, 34};
   const int colour = colours[static_cast<size_t>(rank) % colours.size()];
@@ -109,6 +115,8 @@ RankStream& JobOutput::open_stream(const RankLaunch& rank, bool is_stdout, Stdio
   if (shown) {
     std::string tag = route.tag.empty() ? tag_for(outlet, rank.rank, is_stdout) : route.tag;
     const bool raw = !several_ && tag.empty();
+    const bool is_ours = route.tag.empty() && !tag.empty();  // Its colours take no room.
+    to.tag_columns = is_ours ? plain_tag(rank.rank).size() : tag.size();
     to.outlet = &outlet;
     to.source = outlet.add_source(std::move(tag), raw);
   }

@@ -4,40 +4,14 @@
 #include <sys/wait.h>
 
 #include <algorithm>
-#include <array>
 
+#include "launcher/supervise/recipients.hpp"
 #include "launcher/supervise/signals.hpp"
 #include "runtime/base/files.hpp"
 #include "runtime/base/text.hpp"
 
 namespace gpulaunch {
 namespace {
-
-// By the executable, since a script's process bears the script's name.
-bool is_shell(pid_t pid) {
-  static constexpr auto shells =
-      std::to_array<std::string_view>({"sh", "bash", "dash", "zsh", "ksh", "tcsh", "busybox"});
-  const std::string name = base_name(real_path(fmt::format("/proc/{}/exe", pid)).value_or(""));
-  return std::count(shells.begin(), shells.end(), name) > 0;
-}
-
-// A program may take a signal by blocking it, for sigwait. A shell blocks them only in passing.
-bool takes(const ProcessInfo& process, int signal) {
-  const uint64_t bit = uint64_t{1} << (signal - 1);
-  return (process.caught & bit) != 0 || ((process.blocked & bit) != 0 && !is_shell(process.pid));
-}
-
-std::vector<pid_t> topmost(const ProcessInfo& root,
-                           const std::function<bool(const ProcessInfo&)>& matches) {
-  if (matches(root)) return {root.pid};
-  std::vector<pid_t> found;
-  walk_descendants(root.pid, [&](const ProcessInfo& process) {
-    if (!matches(process)) return true;
-    found.push_back(process.pid);
-    return false;
-  });
-  return found;
-}
 
 std::optional<int> rank_in_environment(pid_t pid) {
   constexpr std::string_view prefix = "GPULAUNCH_RANK=";
@@ -46,6 +20,11 @@ std::optional<int> rank_in_environment(pid_t pid) {
     if (variable.starts_with(prefix)) return parse_integer<int>(variable.substr(prefix.size()));
   }
   return std::nullopt;
+}
+
+void deliver(pid_t process_or_group, int signal) {
+  ::kill(process_or_group, signal);
+  ::kill(process_or_group, SIGCONT);  // A stopped process would never see it.
 }
 
 }  // namespace
@@ -93,31 +72,66 @@ void JobTree::walk(const std::function<bool(const ProcessInfo&)>& visit) const {
   });
 }
 
-void JobTree::signal_groups(int signal, const std::function<bool(std::optional<int>)>& chosen) {
-  std::map<pid_t, std::optional<int>> groups(running_.begin(), running_.end());
-  std::set<pid_t> spared = profilers_;
-  for (const auto& [pid, rank] : running_) {
-    if (profilers_.contains(pid) && chosen(rank)) late_[rank] = signal;
-  }
+std::map<pid_t, JobTree::Group> JobTree::survey_groups(int signal) const {
+  std::map<pid_t, Group> groups;
+  for (const auto& [pid, rank] : running_) groups[pid].rank = rank;
+  std::map<pid_t, ProcessInfo> seen;
   walk([&](const ProcessInfo& process) {
     // A gpulaunch inside a rank passes the signal on by itself.
     if (process.name == agent_process_name) return false;
-    if (is_profiler(process)) spared.insert(process.group);
-    if (!groups.contains(process.group)) groups[process.group] = rank_of(process.pid);
+    const auto [entry, is_new] = groups.try_emplace(process.group);
+    Group& group = entry->second;
+    if (is_new) group.rank = rank_of(process.pid);
+    group.has_profiler = group.has_profiler || is_profiler(process);
+    const auto parent = seen.find(process.parent);
+    if (parent != seen.end() && is_worker_of(parent->second, process, signal)) {
+      group.workers.push_back(process);
+      return false;
+    }
+    (is_output_filter(process) ? group.filters : group.others).push_back(process.pid);
+    seen.emplace(process.pid, process);
     return true;
   });
-  for (const auto& [group, rank] : groups) {
-    if (group <= 1 || group == ::getpgrp() || spared.contains(group) || !chosen(rank)) continue;
-    if (rank) late_.erase(*rank);
-    ::kill(-group, signal);
-    ::kill(-group, SIGCONT);  // A stopped process would never see it.
+  return groups;
+}
+
+void JobTree::signal_groups(int signal, const std::function<bool(std::optional<int>)>& chosen) {
+  for (const auto& [pid, rank] : running_) {
+    if (profilers_.contains(pid) && chosen(rank)) late_programs_[rank] = signal;
+  }
+  for (const auto& [id, group] : survey_groups(signal)) {
+    const bool spared = group.has_profiler || profilers_.contains(id);
+    if (id <= 1 || id == ::getpgrp() || spared || !chosen(group.rank)) continue;
+    if (group.rank) late_programs_.erase(*group.rank);
+    if (group.workers.empty() && group.filters.empty()) {
+      deliver(-id, signal);
+      continue;
+    }
+    for (const pid_t pid : group.others) ::kill(pid, signal);
+    ::kill(-id, SIGCONT);
+    for (const ProcessInfo& worker : group.workers) {
+      late_workers_[worker.pid] = {.parent = worker.parent, .signal = signal};
+    }
   }
 }
 
-void JobTree::signal_late_programs() {
-  for (const auto& [late_rank, signal] : std::exchange(late_, {})) {
+void JobTree::send_late_signals() {
+  for (const auto& [late_rank, signal] : std::exchange(late_programs_, {})) {
     signal_groups(signal, [wanted = late_rank](std::optional<int> rank) { return rank == wanted; });
   }
+  if (late_workers_.empty()) return;
+  walk([&](const ProcessInfo& process) {
+    const auto worker = late_workers_.find(process.pid);
+    if (worker == late_workers_.end() || worker->second.parent == process.parent) return true;
+    const int signal = worker->second.signal;
+    late_workers_.erase(worker);
+    walk_descendants(process.pid, [&](const ProcessInfo& descendant) {
+      deliver(descendant.pid, signal);
+      return true;
+    });
+    deliver(process.pid, signal);
+    return false;
+  });
 }
 
 void JobTree::end_profilers() {
@@ -143,15 +157,8 @@ void JobTree::signal_programs(int signal) const {
   for (const auto& [pid, rank] : running_) {
     const auto root = read_process(pid);
     if (!root) continue;
-    // Forked data loaders inherit the handler, so the search ends at the first that has one.
-    auto programs = topmost(
-        *root, [&](const ProcessInfo& each) { return takes(each, signal) && !is_profiler(each); });
-    if (programs.empty()) {
-      programs = topmost(*root, [&](const ProcessInfo& each) {
-        return !is_shell(each.pid) && !is_profiler(each);
-      });
-    }
-    for (const pid_t program : programs) ::kill(program, signal);
+    const auto excluded = [&](const ProcessInfo& each) { return is_profiler(each); };
+    for (const pid_t program : programs_under(*root, signal, excluded)) ::kill(program, signal);
   }
 }
 

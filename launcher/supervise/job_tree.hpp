@@ -31,10 +31,14 @@ class JobTree {
   std::vector<Reaped> reap();
 
   /// Sends a signal once to each process group, as a terminal does, if `chosen` takes its rank.
+  /// A program's data loaders and output filters are left out, so that it can still save its work.
   void signal_groups(int signal, const std::function<bool(std::optional<int>)>& chosen);
-  /// Sends that signal to the programs that their profilers had not yet started at the time.
-  void signal_late_programs();
-  [[nodiscard]] bool awaits_programs() const { return !late_.empty(); }
+  /// Sends that signal to the programs that their profilers had not yet started at the time, and to
+  /// the data loaders that their program has left behind.
+  void send_late_signals();
+  [[nodiscard]] bool owes_signals() const {
+    return !late_programs_.empty() || !late_workers_.empty();
+  }
   /// Ends the daemons that the profilers have left behind.
   void end_profilers();
   /// Sends a signal to each process.
@@ -47,13 +51,27 @@ class JobTree {
   [[nodiscard]] std::optional<pid_t> pid_of(int rank) const;
 
  private:
+  struct Group {
+    std::optional<int> rank;
+    bool has_profiler = false;
+    std::vector<ProcessInfo> workers;
+    std::vector<pid_t> filters;
+    std::vector<pid_t> others;
+  };
+  struct LateWorker {
+    pid_t parent;
+    int signal;
+  };
+
+  [[nodiscard]] std::map<pid_t, Group> survey_groups(int signal) const;
   [[nodiscard]] bool is_profiler(const ProcessInfo& process) const;
   void walk(const std::function<bool(const ProcessInfo&)>& visit) const;
 
-  std::map<pid_t, int> running_;  // The ranks' own processes.
-  std::map<pid_t, int> groups_;   // The group that each rank was started in.
-  std::set<pid_t> profilers_;     // The groups of the ranks that are profiled.
-  std::map<int, int> late_;       // By rank, the signal that its program is still to get.
+  std::map<pid_t, int> running_;      // The ranks' own processes.
+  std::map<pid_t, int> groups_;       // The group that each rank was started in.
+  std::set<pid_t> profilers_;         // The groups of the ranks that are profiled.
+  std::map<int, int> late_programs_;  // By rank, the signal that its program is still to get.
+  std::map<pid_t, LateWorker> late_workers_;
   std::set<pid_t> helpers_;
   bool childless_ = false;
 };

@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <termios.h>
 
+#include <cstdint>
 #include <cstdlib>
 
 namespace gpulaunch {
@@ -24,12 +25,14 @@ std::optional<Pipe> make_pty(int terminal) {
   modes.c_oflag &= ~tcflag_t{OPOST};
   modes.c_lflag &= ~tcflag_t{ISIG};
   ::tcsetattr(slave.get(), TCSANOW, &modes);
-  copy_window_size(terminal, master.get());
   return Pipe{std::move(master), std::move(slave)};
 }
 
-void copy_window_size(int from, int to) {
-  if (winsize size{}; ::ioctl(from, TIOCGWINSZ, &size) == 0) ::ioctl(to, TIOCSWINSZ, &size);
+void copy_window_size(int from, int to, size_t less_columns) {
+  winsize size{};
+  if (::ioctl(from, TIOCGWINSZ, &size) != 0) return;
+  if (size.ws_col > less_columns) size.ws_col = static_cast<uint16_t>(size.ws_col - less_columns);
+  ::ioctl(to, TIOCSWINSZ, &size);
 }
 
 size_t terminal_width(int terminal) {

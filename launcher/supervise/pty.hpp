@@ -6,11 +6,11 @@
 
 namespace gpulaunch {
 
-/// A pseudo-terminal of the size of `terminal`, which passes output on unchanged: `read` is the
-/// master. Nothing if the system has none left.
+/// A pseudo-terminal with the erase key of `terminal`, which passes output on unchanged: `read` is
+/// the master. Nothing if the system has none left.
 std::optional<Pipe> make_pty(int terminal);
 
-void copy_window_size(int from, int to);
+void copy_window_size(int from, int to, size_t less_columns);
 /// Columns, or 80 if the terminal does not say.
 size_t terminal_width(int terminal);
 

@@ -9,6 +9,7 @@ namespace gpulaunch {
 
 RankStream::RankStream(EventLoop& loop, Descriptor input, Destinations destinations)
     : loop_(loop), input_(std::move(input)), to_(std::move(destinations)) {
+  on_resize();
   watch();
 }
 
@@ -28,7 +29,9 @@ std::string RankStream::tail() const {
 }
 
 void RankStream::on_resize() const {
-  if (input_ && to_.outlet != nullptr) copy_window_size(to_.outlet->fd(), input_.get());
+  if (!input_ || to_.outlet == nullptr || !to_.outlet->is_terminal()) return;
+  // A progress bar fills the width that it is told. With the tag before it, it would wrap.
+  copy_window_size(to_.outlet->fd(), input_.get(), to_.tag_columns);
 }
 
 void RankStream::watch() {

@@ -11,6 +11,7 @@ class RankStream {
   struct Destinations {
     Outlet* outlet = nullptr;  // Null if the stream is not shown.
     Outlet::Source source = 0;
+    size_t tag_columns = 0;
     Descriptor log;
     std::function<void(int)> on_log_error;
     size_t tail_bytes = 0;

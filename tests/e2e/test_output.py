@@ -113,6 +113,14 @@ def test_head_ends_the_job_without_a_summary(gpulaunch, ranks, program):
     assert (job.wait(DEADLINE), survivors(gpulaunch)) == (141, {})
 
 
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_head_on_stderr_alone_ends_the_job_too(gpulaunch, ranks):
+    job = gpulaunch.start(*CPU_JOB, "-n", ranks, "sh", "-c", "yes >&2")
+    assert job.stderr.readline().endswith("y\n")
+    job.stderr.close()
+    assert (job.wait(DEADLINE), survivors(gpulaunch)) == (141, {})
+
+
 def test_the_log_folder_keeps_every_rank_and_attempt_shown_or_not(gpulaunch):
     gpulaunch(*CPU_JOB, "-n", 2, "--log-dir", "a b/logs", "--show-ranks", "none", *BOTH)
     logs = {path.name: lines(path.read_text()) for path in gpulaunch.folder.glob("a b/logs/*")}

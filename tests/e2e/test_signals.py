@@ -11,7 +11,7 @@ from processes import CPU_JOB, agent_of, finish, read_lines, survivors, wait_unt
 
 # Reports each signal, and ends when the test writes to its pipe.
 REPORTER = """
-import os, signal
+import os, signal, time
 for name in ("TERM", "INT", "HUP", "QUIT", "USR1", "USR2"):
     signal.signal(signal.Signals["SIG" + name], lambda *_, n=name: os.write(1, f"{n}\\n".encode()))
 gate = os.open("gate", os.O_RDWR)
@@ -19,6 +19,19 @@ wake, waker = os.pipe2(os.O_NONBLOCK)
 signal.set_wakeup_fd(waker)
 if os.environ.get("LOADER") and os.fork() == 0:
     os.execvp("sleep", ["sleep", "600"])
+if worker := os.environ.get("WORKER"):
+    ready = os.pipe()
+    if os.fork() == 0:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL if worker == "plain" else lambda *_: exit())
+        signal.signal(signal.SIGBUS, print if worker == "old torch" else signal.SIG_DFL)
+        with open("/proc/self/comm", "w") as name:
+            name.write("pt_data_worker" if worker == "torch" else "data_worker")
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGUSR2, lambda *_: os.write(1, b"worker lives\\n"))
+        os.write(ready[1], b".")
+        while True:
+            time.sleep(0.01)
+    os.read(ready[0], 1)
 os.write(1, b"ready\\n")
 import select
 while gate not in select.select([gate, wake], [], [])[0]:
@@ -41,6 +54,7 @@ def release(gpulaunch, job):
 
 
 SHELL = ("sh", "-c", '"$@"; exit $?', "-")
+TIDY_SHELL = ("bash", "-c", 'trap : EXIT; "$@"; exit $?', "-")
 # As `conda run`: a Python that starts a shell that starts the program.
 CONDA_RUN = (sys.executable, "-c", "import subprocess, sys; subprocess.Popen(sys.argv[1:]).wait()")
 
@@ -53,6 +67,28 @@ def test_each_rank_gets_the_signal_once_and_time_to_save(gpulaunch, name, wrappe
     job.send_signal(number)
     assert read_lines(job.stdout, 2) == [name] * 2
     assert release(gpulaunch, job) == (128 + number, "saved\n" * 2)
+
+
+@pytest.mark.parametrize("name", ["TERM", "INT"])
+def test_a_program_keeps_its_tee_while_it_saves(gpulaunch, name):
+    job = start(gpulaunch, wrapper=("bash", "-c", '"$@" 2>&1 | tee log.$RANK | cat', "-"))
+    number = signal.Signals["SIG" + name]
+    job.send_signal(number)
+    assert read_lines(job.stdout, 2) == [name] * 2
+    assert release(gpulaunch, job) == (128 + number, "saved\n" * 2)
+    assert (gpulaunch.folder / "log.1").read_text() == f"ready\n{name}\nsaved\n"
+
+
+@pytest.mark.parametrize("worker", ["plain", "torch", "old torch"])
+def test_a_program_keeps_its_data_loaders_while_it_saves_and_no_longer(gpulaunch, worker):
+    job = start(gpulaunch, env={"WORKER": worker})
+    workers = [pid for pid, name in survivors(gpulaunch).items() if name.endswith("data_worker")]
+    job.terminate()
+    assert read_lines(job.stdout, 2) == ["TERM"] * 2
+    for pid in workers:
+        os.kill(pid, signal.SIGUSR2)
+    assert len(workers) == 2 and read_lines(job.stdout, 2) == ["worker lives"] * 2
+    assert release(gpulaunch, job) == (143, "saved\n" * 2)
 
 
 def test_a_program_in_a_session_of_its_own_gets_the_signal_too(gpulaunch):
@@ -88,14 +124,23 @@ def test_a_second_ctrl_c_kills_at_once(gpulaunch):
 
 
 @pytest.mark.parametrize("name", ["USR1", "USR2"])
-def test_user_signals_reach_the_program_but_not_its_wrapper_or_loaders(gpulaunch, name):
-    job = start(gpulaunch, wrapper=CONDA_RUN + SHELL, env={"LOADER": 1})
+@pytest.mark.parametrize("wrapper", [CONDA_RUN + SHELL, TIDY_SHELL], ids=["conda", "exit trap"])
+def test_user_signals_reach_the_program_but_not_its_wrapper_or_loaders(gpulaunch, name, wrapper):
+    job = start(gpulaunch, wrapper=wrapper, env={"LOADER": 1})
     wait_until(lambda: list(survivors(gpulaunch).values()).count("sleep") == 2)
     before = survivors(gpulaunch)
     job.send_signal(signal.Signals["SIG" + name])
     assert read_lines(job.stdout, 2) == [name] * 2
     assert survivors(gpulaunch) == before
     assert release(gpulaunch, job) == (0, "saved\n" * 2)
+
+
+def test_a_program_that_dies_of_a_forwarded_signal_is_told_that_it_has_no_handler(gpulaunch):
+    job = gpulaunch.start(*CPU_JOB, "-n", 1, "sh", "-c", "exec sleep 600")
+    wait_until(lambda: "sleep" in survivors(gpulaunch).values())
+    job.send_signal(signal.SIGUSR1)
+    status, _, said = finish(job)
+    assert status == 138 and "error[signal-unhandled]: rank 0 has no handler for SIGUSR1" in said
 
 
 def test_under_nohup_a_hangup_is_ignored(gpulaunch):

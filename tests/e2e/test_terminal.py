@@ -60,6 +60,17 @@ else:
     terminal.wait(lambda lines: lines[1:] == ["[1] a line", "[0] 50%"])
 
 
+@pytest.mark.parametrize("rank", [0, 1])
+def test_a_bar_as_wide_as_the_terminal_does_not_wrap(gpulaunch, terminal, rank):
+    terminal.start(python(gpulaunch, f"""
+width = os.get_terminal_size(2).columns - 1  # As tqdm does.
+if rank == {rank}:
+    bars = ["\\r" + str(step).ljust(width, "#") for step in range(5)]
+    print(*bars, sep="", file=sys.stderr)"""))
+    assert terminal.status() == 0
+    assert [line for line in terminal.lines if "#" in line] == [f"[{rank}] 4".ljust(119, "#")]
+
+
 @pytest.mark.parametrize("ranks, tag", [(1, ""), (2, "[0] ")])
 def test_pdb_works_on_rank_0(gpulaunch, terminal, ranks, tag):
     terminal.start(python(gpulaunch, "if rank == 0: breakpoint()\nprint('done')", ranks))
@@ -117,15 +128,15 @@ def test_a_background_job_leaves_the_keys_to_the_shell(gpulaunch, terminal):
     terminal.wait(lambda lines: lines.count("[0] hello") == 2)
 
 
-def test_a_resized_window_reaches_rank_0(gpulaunch, terminal):
+def test_a_resized_window_reaches_rank_0_less_the_tag(gpulaunch, terminal):
     terminal.start(python(gpulaunch, """
 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGWINCH])
 while rank == 0:
     print(os.get_terminal_size().columns, "columns")
     signal.sigwait([signal.SIGWINCH])"""))
-    terminal.wait_for("[0] 120 columns")
+    terminal.wait_for("[0] 116 columns")
     terminal.resize(90)
-    terminal.wait_for("[0] 90 columns")
+    terminal.wait_for("[0] 86 columns")
 
 
 def test_closing_the_terminal_ends_the_job(gpulaunch, terminal):
@@ -133,3 +144,12 @@ def test_closing_the_terminal_ends_the_job(gpulaunch, terminal):
     sleepers(gpulaunch)
     terminal.close()
     assert wait_until(lambda: not survivors(gpulaunch), "the job to go")
+
+
+def test_a_lone_rank_whose_error_went_unread_is_told_how_to_have_it_explained(gpulaunch, terminal):
+    gpulaunch.write("job.py", "import os; int(os.environ['CUDA_VISIBLE_DEVICES'])")
+    run = "gpulaunch --simulate pcie-4 --verify none -n 1"
+    terminal.start(f"{run} {sys.executable} job.py")
+    assert terminal.status() == 1 and b"--log-dir DIR" in terminal.raw
+    terminal.start(f"{run} --log-dir logs {sys.executable} job.py")
+    assert terminal.status() == 1 and b"--mask-format index" in terminal.raw
