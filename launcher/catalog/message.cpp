@@ -46,6 +46,19 @@ CatalogSection message_section() {
        "NCCL or the program chose an interface, such as a container bridge, that the other nodes "
        "cannot reach, or a firewall is in the way. Name the right interface in "
        "NCCL_SOCKET_IFNAME."},
+      {"nccl-transport-failed", "NCCL could not set up a path between GPUs",
+       "The driver offers P2P or NVLink SHARP, and it failed when NCCL used it. NCCL_P2P_DISABLE=1 "
+       "or NCCL_NVLS_ENABLE=0 makes NCCL take a slower path. PCI ACS, the IOMMU and the fabric "
+       "manager are the usual causes. gpulaunch check tries each setting, and names the one that "
+       "helps."},
+      {"rank-not-told", "The program did not get its rank as it expects",
+       "It reads RANK and its kin but was started without a launcher, or its launcher passed "
+       "--local-rank, which the script does not accept. gpulaunch sets torchrun's variables, and "
+       "passes no argument."},
+      {"open-files-limit", "A rank ran out of file descriptors",
+       "Data-loader workers pass tensors as descriptors, and NCCL holds sockets for each peer, so "
+       "the usual limit of 1024 is soon met. Any user may raise it to the hard limit, which ulimit "
+       "-Hn shows."},
       {"port-in-use", "A port is taken",
        "Another job, or what is left of an earlier one, listens on the port that the program "
        "wants. gpulaunch puts a free port in MASTER_PORT unless --master-port names one; a program "

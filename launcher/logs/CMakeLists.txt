@@ -1,1 +1,1 @@
-gpulaunch_library(logs DEPENDS model)
+gpulaunch_library(logs DEPENDS model catalog)

@@ -121,7 +121,18 @@ std::optional<Finding> charge_silent_rank(const std::vector<ScannedLog>& logs,
   for (const ScannedLog& log : logs) {
     if (const auto rank = rank_of_file(log.name)) silent.insert(*rank);
   }
-  for (const Witness& witness : witnesses) silent.erase(witness.rank);
+  if (const Witness& main = witnesses.front();
+      silent.empty() && main.signature().id == "collective-timeout") {
+    // In one log of all the ranks, it is the gap among those that waited.
+    const std::vector<int> waiting = ranks_showing(witnesses, main);
+    for (int rank = 0;
+         waiting.size() > 2 && rank < waiting.back() && silent.size() <= witnesses.size() + 1;
+         ++rank)
+      silent.insert(rank);
+  }
+  for (const Witness& witness : witnesses) {
+    if (witness.signature().weight > Weight::echo) silent.erase(witness.rank);
+  }
   if (silent.size() != 1) return std::nullopt;
   Finding finding = stuck_rank_finding({*silent.begin()});
   if (witnesses.front().signature().id == "peer-lost") {
@@ -129,7 +140,7 @@ std::optional<Finding> charge_silent_rank(const std::vector<ScannedLog>& logs,
     finding.summary = name_ranks({*silent.begin()}) +
                       " ended without a word: it was probably killed from outside";
   }
-  finding.evidence = {"it is the only rank whose log shows no error"};
+  finding.evidence = {"it is the only rank that shows no error"};
   return finding;
 }
 
@@ -138,7 +149,10 @@ std::optional<Finding> find_cause(const std::vector<ScannedLog>& logs, const Wit
   const Witness& main = witnesses.front();
   if (main.signature().weight > Weight::victim) return charge(witnesses, main);
   std::optional<Finding> finding = charge_laggard(logs);
-  if (main.signature().weight == Weight::echo) return finding;
+  if (main.signature().weight == Weight::echo) {
+    // One with no fix is a wrapper's exception, which a Ctrl-C raises too.
+    return finding || main.signature().fix.empty() ? finding : charge(witnesses, main);
+  }
   if (!finding) finding = charge_silent_rank(logs, witnesses);
   if (!finding) {
     finding = charge(witnesses, main);
@@ -150,6 +164,29 @@ std::optional<Finding> find_cause(const std::vector<ScannedLog>& logs, const Wit
                                           main.signature().predicate));
   add_quotation(*finding, main);
   return finding;
+}
+
+std::optional<Finding> find_own_finding(const std::vector<ScannedLog>& logs) {
+  for (const ScannedLog& log : logs) {
+    const auto job = log.ranks.find(whole_job);
+    if (job == log.ranks.end() || !job->second.own_finding) continue;
+    const OwnFinding& own = *job->second.own_finding;
+    return Finding{
+        .id = own.id,
+        .summary = own.summary,
+        .evidence = {fmt::format("gpulaunch said so in {}, line {}, with its evidence and fix",
+                                 log.name, own.line)},
+        .fix = "gpulaunch explain " + own.id};
+  }
+  return std::nullopt;
+}
+
+// gpulaunch saw exits and the machine as well as output. But where it could name no cause, the
+// logs of other nodes or of the scheduler may.
+bool names_a_cause(const Finding& own) {
+  const auto symptoms = split_words(
+      "rank-failed peer-lost collective-timeout killed-from-outside node-lost job-timeout");
+  return std::ranges::count(symptoms, own.id) == 0;
 }
 
 Finding nothing_recognised(const std::vector<ScannedLog>& logs) {
@@ -176,8 +213,14 @@ Findings explain_logs(const std::vector<ScannedLog>& logs) {
   std::erase_if(witnesses, is_scheduler);
 
   Findings findings;
-  if (auto cause = find_cause(logs, witnesses)) {
-    const bool follows_ending = cause->id == "peer-lost" || cause->id == "killed-from-outside";
+  std::optional<Finding> cause = find_cause(logs, witnesses);
+  if (auto own = find_own_finding(logs); own && (!cause || cause->id == "rank-failed" ||
+                                                 (names_a_cause(*own) && own->id != cause->id))) {
+    cause = std::move(own);
+  }
+  if (cause) {
+    const bool follows_ending = cause->id == "peer-lost" || cause->id == "killed-from-outside" ||
+                                cause->id == "rank-failed";
     if (!ending || !follows_ending) findings.push_back(std::move(*cause));
   }
   if (ending) findings.push_back(std::move(*ending));

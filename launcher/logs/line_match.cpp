@@ -11,6 +11,18 @@ constexpr std::string_view ignored_marker = "Exception ignored ";
 constexpr std::string_view logging_marker = "--- Logging error ---";
 // Kaldi: "ERROR (nnet3-train[5.5]:Read():io.cc:12) ...". Other programs say "ERROR (" too.
 constexpr std::string_view kaldi_marker = "ERROR (";
+// One byte too short for the index, so it goes in with each letter that an id can start with.
+constexpr std::string_view finding_marker = "error[";
+
+const std::vector<std::string>& finding_markers() {
+  static const std::vector<std::string> markers = [] {
+    std::vector<std::string> all;
+    for (char letter = 'a'; letter <= 'z'; ++letter)
+      all.push_back(std::string(finding_marker) + letter);
+    return all;
+  }();
+  return markers;
+}
 
 struct Vocabulary {
   std::vector<std::string_view> phrases;
@@ -23,6 +35,7 @@ const Vocabulary& vocabulary() {
     std::vector phrases{traceback_marker, ignored_marker,    logging_marker,
                         kaldi_marker,     own_count_marker,  status_count_marker,
                         ras_count_marker, report_rank_marker};
+    phrases.insert(phrases.end(), finding_markers().begin(), finding_markers().end());
     std::vector<const Signature*> owners(phrases.size());
     for (const Signature& signature : signatures()) {
       phrases.insert(phrases.end(), signature.phrases.begin(), signature.phrases.end());
@@ -59,6 +72,8 @@ LineMatch match_line(std::string_view line) {
           match.traceback_column = hit.position;
       } else if (marker == ignored_marker || marker == logging_marker) {
         match.excuses_traceback = true;
+      } else if (marker.starts_with(finding_marker)) {
+        match.may_be_finding = true;
       } else if (marker != kaldi_marker) {
         match.holds_number = true;
       } else if (contains(line.substr(hit.position, 120), "():")) {

@@ -1,8 +1,11 @@
 #include "launcher/logs/scanner.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
+#include <utility>
 
+#include "launcher/catalog/catalog.hpp"
 #include "launcher/logs/line_match.hpp"
 #include "runtime/base/text.hpp"
 
@@ -47,8 +50,12 @@ std::string_view around(std::string_view text, size_t position) {
 bool is_only_mentioned(const Signature& signature, std::string_view text) {
   text = text.substr(0, kept_width);
   if (contains(text, "NCCL INFO")) return true;
+  // PyTorch's store warns of each address that it tries in vain, on most healthy starts.
+  if (contains(text, "[W") && contains(text, " socket.cpp:")) return true;
+  const auto says = [&](std::string_view word) { return contains(text, word); };
   return signature.survivable &&
-         (contains(text, "WARNING") || contains(text, "Warning") || contains(text, "etrying"));
+         std::ranges::any_of(
+             std::array{"WARNING", "Warning", "etrying", "W tensorflow/", "W external/"}, says);
 }
 
 bool replaces(const Signature& signature, bool raised, const Sighting& old) {
@@ -135,7 +142,11 @@ void LogScanner::read_line(std::string_view line) {
     last_traceback_line_ = lines_;
     return;
   }
-  if (match.holds_number) read_counts(speaker, text);
+  if (match.may_be_finding && read_own_finding(text)) return;
+  if (match.holds_number) {
+    read_report_rank(text);
+    read_counts(speaker, text);
+  }
   if (match.signature == nullptr) {
     static const Signature& own_error = signature_named("program-error");
     if (ended) record(speaker, own_error, around(text, 0), &*ended);
@@ -144,8 +155,33 @@ void LogScanner::read_line(std::string_view line) {
   record(speaker, *match.signature, around(text, match.position), ended ? &*ended : nullptr);
 }
 
+bool LogScanner::read_own_finding(std::string_view text) {
+  constexpr std::string_view opening = "error[";
+  if (only_rank_ || !text.starts_with(opening)) return false;
+  text = text.substr(opening.size(), kept_width);
+  const size_t end = text.find("]: ");
+  if (end == std::string_view::npos || find_catalog_entry(text.substr(0, end)) == nullptr)
+    return false;
+  std::optional<OwnFinding>& kept = logs_[whole_job].own_finding;
+  if (!kept)
+    kept = {std::string(text.substr(0, end)), std::string(trim(text.substr(end + 3))), lines_ + 1};
+  return true;
+}
+
+// torchrun names a failed worker by its local rank, and by its true rank only in the last report.
+void LogScanner::read_report_rank(std::string_view text) {
+  const auto rank = number_after(text, report_rank_marker);
+  if (!rank) return;
+  reported_rank_ = rank;
+  const auto local = logs_.find(number_after(text, "(local_rank: ").value_or(*rank));
+  if (only_rank_ || local == logs_.end() || local->first == *rank) return;
+  std::optional<Sighting>& misplaced = local->second.sighting;
+  if (!misplaced || !contains(misplaced->text, ") local_rank: ")) return;
+  std::optional<Sighting> sighting = std::exchange(misplaced, std::nullopt);
+  if (RankLog& log = log_of(*rank); !log.sighting) log.sighting = std::move(sighting);
+}
+
 void LogScanner::read_counts(int rank, std::string_view text) {
-  if (const auto reported = number_after(text, report_rank_marker)) reported_rank_ = reported;
   std::optional<int> count = number_after(text, own_count_marker);
   if (!count) count = number_after(text, status_count_marker);
   if (rank == unlabelled) rank = number_after(text, "Rank ").value_or(unlabelled);

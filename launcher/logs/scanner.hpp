@@ -21,9 +21,17 @@ struct Sighting {
   bool raised = false;  // It ended a traceback, so it was not merely logged.
 };
 
+/// An error that gpulaunch itself reported in the log.
+struct OwnFinding {
+  std::string id;
+  std::string summary;
+  uint64_t line = 0;
+};
+
 struct RankLog {
   std::optional<Sighting> sighting;
-  std::optional<int> collectives;  // How many it had started, where a hang was reported.
+  std::optional<int> collectives;         // How many it had started, where a hang was reported.
+  std::optional<OwnFinding> own_finding;  // The first. Only under `whole_job`.
 };
 
 /// For lines that no label ties to a rank.
@@ -52,6 +60,8 @@ class LogScanner {
   void scan(std::string_view block);
   void read_line(std::string_view line);
   bool continues_traceback(Traceback& traceback, std::string_view& text);
+  bool read_own_finding(std::string_view text);
+  void read_report_rank(std::string_view text);
   void read_counts(int rank, std::string_view text);
   void record(int rank, const Signature& signature, std::string_view text, const Traceback* ended);
   RankLog& log_of(int rank);

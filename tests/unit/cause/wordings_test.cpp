@@ -1,0 +1,113 @@
+// What other tools print for the same kinds of failure.
+
+#include <gmock/gmock.h>
+
+#include "launcher/logs/explain_logs.hpp"
+
+namespace gpulaunch {
+namespace {
+
+Finding diagnosis(const std::string& text) {
+  LogScanner scanner;
+  scanner.feed(text);
+  const Findings findings = explain_logs({{.name = "log", .ranks = scanner.finish()}});
+  EXPECT_EQ(findings.size(), 1U) << text;
+  return findings.at(0);
+}
+
+std::string raised(const std::string& exception) {
+  return "\nTraceback (most recent call last):\n  File \"a.py\", line 3\n    f()\n" + exception +
+         "\n";
+}
+
+TEST(Wordings, AreReadAsTheirKind) {
+  const std::string vague = raised("DistBackendError: NCCL error in: x, unhandled cuda error");
+  for (const auto& [id, text] : std::vector<std::pair<std::string, std::string>>{
+           {"gpu-hardware-error",
+            "NVRM: Xid (PCI:0000:3b:00): 119, pid=1, Timeout waiting for RPC"},
+           {"gpu-hardware-error",
+            "NCCL WARN nvmlDeviceGetHandleByIndex(5) failed: Unknown Error" + vague},
+           {"driver-mismatch", "nvidia-container-cli: nvml error: driver/library version mismatch"},
+           {"driver-failed",
+            "UserWarning: CUDA initialization: CUDA unknown error - this may be due" +
+                raised("RuntimeError: No CUDA GPUs are available")},
+           {"no-kernel-image",
+            "sm_86 is not compatible with the current PyTorch installation." +
+                raised("RuntimeError: cuDNN error: CUDNN_STATUS_EXECUTION_FAILED")},
+           {"kernel-fault", "block: [0,0,0], thread: [0,0,0] Assertion `t < n_classes` failed." +
+                                raised("RuntimeError: CUDA error: CUBLAS_STATUS_EXECUTION_FAILED")},
+           {"library-not-loaded",
+            raised("ImportError: libcudnn.so.8: cannot open shared object file")},
+           {"driver-missing", raised("ImportError: libcuda.so.1: cannot open shared object file")},
+           {"nccl-transport-failed",
+            "transport/nvls.cc:158 NCCL WARN Cuda failure 1 'invalid argument'" + vague},
+           {"network-unreachable",
+            "NCCL WARN Call to ibv_modify_qp failed with error Timed out" + vague},
+           {"rank-not-told", "train.py: error: unrecognized arguments: --local-rank=0"},
+           {"program-error",
+            "train.py: error: unrecognized arguments: --epoks\n" + raised("ChildFailedError:")},
+           {"program-error",
+            "  File \"a.py\", line 3\n    x = (\nSyntaxError: '(' was never closed"},
+           {"program-not-found", "slurm_script: line 12: torchrun: command not found"},
+           {"killed-from-outside", "Received 1 death signal, shutting down workers" +
+                                       raised("SignalException: Process 7 got signal: 1")},
+           {"scheduler-ended-job", "slurmstepd: error: *** JOB 12 ON a CANCELLED AT 10:00 ***"},
+           {"nothing-recognised", raised("KeyboardInterrupt")}}) {
+    EXPECT_EQ(diagnosis(text).id, id) << text;
+  }
+}
+
+TEST(Wordings, OfAHealthyStartAreNoFailure) {
+  for (const char* text :
+       {"[W socket.cpp:426] [c10d] The server socket has failed to listen (errno: 98 - Address "
+        "already in use).",
+        "[W612 10:00:00.1 socket.cpp:697] [c10d] The client socket has failed to connect to "
+        "[localhost]:29500",
+        "W tensorflow/dso_loader.cc:64] dlerror: libcuda.so.1: cannot open shared object file",
+        "a:1:1 [0] NCCL INFO transport/nvls.cc:158 -> 1",
+        "error[unresolved-import]: Cannot resolve imported module"}) {
+    EXPECT_EQ(diagnosis(text).id, "nothing-recognised") << text;
+  }
+}
+
+TEST(Wordings, OfALauncherNameTheRankEvenWithNoCause) {
+  const Finding finding =
+      diagnosis("failed (exitcode: 1) local_rank: 1 (pid: 7)" + raised("ChildFailedError:"));
+  EXPECT_EQ(finding.id, "rank-failed");
+  EXPECT_THAT(finding.summary, testing::StartsWith("rank 1 failed"));
+}
+
+TEST(Wordings, OfTorchrunOnALaterNodeGiveTheTrueRankOnly) {
+  EXPECT_THAT(diagnosis("failed (exitcode: -9) local_rank: 2 (pid: 7)\n"
+                        "  rank      : 10 (local_rank: 2)\n"
+                        "  traceback : Signal 9 (SIGKILL) received by PID 7\n")
+                  .summary,
+              testing::StartsWith("rank 10 was killed"));
+}
+
+TEST(Wordings, OfTheWatchdogLeaveOutTheRankThatIsStuck) {
+  const auto timeouts = [](const std::vector<int>& ranks) {
+    std::string text;
+    for (const int rank : ranks)
+      text += "[rank" + std::to_string(rank) + "]: Watchdog caught collective operation timeout\n";
+    return diagnosis(text);
+  };
+  EXPECT_THAT(timeouts({0, 2, 3}).summary, testing::StartsWith("rank 1 stopped calling"));
+  EXPECT_EQ(timeouts({0, 1, 2}).id, "collective-timeout");
+  EXPECT_EQ(timeouts({0, 2, 4}).id, "collective-timeout");
+  EXPECT_EQ(timeouts({0, 1, 2'000'000'000}).id, "collective-timeout");
+}
+
+TEST(Wordings, OfGpulaunchItselfAreRepeatedUnlessTheLogKnowsMore) {
+  const Finding refusal =
+      diagnosis("hello\nerror[mask-out-of-range]: it hides both GPUs\r\n  fix: x\n");
+  EXPECT_EQ(refusal.id, "mask-out-of-range");
+  EXPECT_EQ(refusal.summary, "it hides both GPUs");
+  EXPECT_EQ(diagnosis("error[killed-from-outside]: rank 1 was killed from outside\n"
+                      "slurmstepd: error: Detected 1 oom_kill event in StepId=1.0.\n")
+                .id,
+            "host-out-of-memory");
+}
+
+}  // namespace
+}  // namespace gpulaunch
