@@ -16,6 +16,13 @@ CheckAnswer check_command_line(const CheckInput& input) {
 CheckAnswer check_program_needs(const CheckInput& input) {
   if (input.program == nullptr) return Findings{};
   const ProgramFacts& facts = *input.program;
+  // In `run`, Python says so itself, and the status is then its own.
+  if (facts.python && facts.python->missing_script && input.purpose != CheckPurpose::launch) {
+    return Findings{{.id = "program-not-found",
+                     .summary = *facts.python->missing_script + ": there is no such script",
+                     .fix = "run the check in the folder in which the job will start",
+                     .skippable = true}};
+  }
   if (devices_of(input.plan).empty()) {
     if (facts.argv.empty() || !input.plan.ranks.empty()) return Findings{};
     return Unavailable{"the job has no GPUs to compare it with"};

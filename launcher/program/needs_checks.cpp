@@ -190,7 +190,7 @@ Findings note_needs(const Subject& subject) {
 Findings note_unknowns(const Subject& subject) {
   if (subject.needs.unknown.empty() || subject.scrutiny == Scrutiny::run) return {};
   const bool python_helps = subject.facts.hidden_by && !subject.facts.sure &&
-                            subject.facts.kind != ProgramKind::container;
+                            !subject.facts.launcher && subject.facts.kind != ProgramKind::container;
   return {{"program-unknown", Severity::note,
            "what the program needs of the driver and the GPUs is not fully known",
            subject.needs.unknown,

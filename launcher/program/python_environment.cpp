@@ -112,6 +112,25 @@ PythonProgram read_python_environment(const std::string& interpreter, const Pyth
   return python;
 }
 
+std::optional<std::string> pyenv_choice(const std::string& shim, const std::string& folder,
+                                        const Environment& env) {
+  const std::string root = folder_of(folder_of(shim));
+  std::optional<std::string> versions = lookup(env, "PYENV_VERSION");
+  if (versions == "") versions.reset();
+  if (env.contains("PYENV_DIR")) return std::nullopt;
+  for (std::string place = real_path(folder).value_or("/"); !versions; place = folder_of(place)) {
+    versions = read_regular_file(place + "/.python-version", largest_setting_file);
+    if (place == folder_of(place)) break;
+  }
+  if (!versions) versions = read_regular_file(root + "/version", largest_setting_file);
+  std::string list = versions.value_or("");
+  std::ranges::replace(list, ':', ' ');
+  const auto names = split_words(list);
+  if (names.empty()) return std::nullopt;
+  const std::string path = root + "/versions/" + std::string(names[0]) + "/bin/" + base_name(shim);
+  return path_exists(path) ? std::optional(path) : std::nullopt;
+}
+
 std::optional<std::string> find_installed(const PythonProgram& python,
                                           const std::string& relative_path) {
   for (const std::string& folder : python.package_folders) {

@@ -13,6 +13,10 @@ namespace gpulaunch {
 PythonProgram read_python_environment(const std::string& interpreter, const PythonCommand& command,
                                       const Environment& env);
 
+/// The interpreter that a pyenv shim would run from `folder`, if its version is named in full.
+std::optional<std::string> pyenv_choice(const std::string& shim, const std::string& folder,
+                                        const Environment& env);
+
 /// The first package folder that holds `relative_path`, joined to it.
 std::optional<std::string> find_installed(const PythonProgram& python,
                                           const std::string& relative_path);

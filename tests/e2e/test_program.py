@@ -163,6 +163,24 @@ def test_a_wrapper_is_never_refused_on_a_guess_but_python_settles_it(gpulaunch):
         )
 
 
+def test_a_script_that_is_not_there_fails_the_check(gpulaunch):
+    python, _ = venv(gpulaunch, cuda="13.0")
+    assert "program-not-found" in check(gpulaunch, FOUR, python, "trian.py", status=1)
+    gpulaunch.write("src/moved.py", "")
+    assert "program-not-found" not in check(gpulaunch, FOUR, "env", "-C", "src", python, "moved.py")
+
+
+def test_a_pyenv_shim_is_followed_to_the_version_that_it_picks(gpulaunch):
+    venv(gpulaunch, name="pyenv/versions/old")
+    shim = gpulaunch.write("pyenv/shims/python", "#!/bin/sh\n", executable=True)
+    options = machine(gpulaunch, driver="418.67", cuda="10.1")
+    unset = {"PYENV_VERSION": None, "PYENV_DIR": None}
+    gpulaunch.write(".python-version", "old\n")
+    assert "driver-too-old" in check(gpulaunch, options, shim, "train.py", env=unset, status=1)
+    system = {**unset, "PYENV_VERSION": "system"}
+    assert "program-unknown" in check(gpulaunch, options, shim, "train.py", env=system)
+
+
 @pytest.mark.parametrize("stated", ["nowhere/python", "/bin/true", "."])
 def test_python_must_name_an_interpreter(gpulaunch, stated):
     assert "--python" in gpulaunch(*FOUR, "--python", stated, "true", status=2).stderr
