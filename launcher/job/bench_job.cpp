@@ -9,6 +9,8 @@ namespace gpulaunch {
 namespace {
 
 void add_figures(JobRecord& record, const Bench& bench) {
+  for (const std::vector<int>& pair : bench.failed_pairs)
+    record.pairs.push_back({pair[0], pair[1]});
   for (const BenchSeries& series : bench.series) {
     if (bench.request.pairs) {
       const verifier::Sample& sample = series.samples.back();

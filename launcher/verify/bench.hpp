@@ -30,6 +30,7 @@ struct Bench {
   std::string nccl_version;
   std::string nccl_path;
   std::vector<BenchSeries> series;  // One, or one for each pair. After a fault, what there was.
+  std::vector<std::vector<int>> failed_pairs;  // Those that hung, or met an error.
   Findings findings;
 };
 

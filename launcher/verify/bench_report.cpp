@@ -97,6 +97,8 @@ std::string format_matrix(const Bench& bench) {
     pairs_by_transport[join(series.transports, " and ")].push_back(
         fmt::format("{}+{}", one, other));
   }
+  for (const std::vector<int>& pair : bench.failed_pairs)
+    cells[pair[0]][pair[1]] = cells[pair[1]][pair[0]] = "FAILED";
 
   std::string text = fmt::format("# Bus bandwidth of each pair alone, in GB/s at {}\n# rank",
                                  format_size(bench.request.sweep.sizes.back()));
@@ -158,7 +160,8 @@ Json bench_document(const Bench& bench) {
       .set("warmup", encode(bench.request.sweep.warmup))
       .set("iterations", encode(bench.request.sweep.iterations))
       .set("ranks", Json(std::move(ranks)))
-      .set("series", Json(std::move(series)));
+      .set("series", Json(std::move(series)))
+      .set("failed_pairs", encode(bench.failed_pairs));
 }
 
 }  // namespace gpulaunch

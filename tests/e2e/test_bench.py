@@ -66,6 +66,25 @@ def test_the_matrix_of_pairs_shows_a_slow_link(gpulaunch):
     assert {at for at, cell in cells.items() if cell != "-" and float(cell) < 1} == {(1, 3), (3, 1)}
 
 
+@pytest.mark.parametrize("pairs, who", [((), "ranks 0-3"), (("--pairs",), "ranks 1,3")])
+def test_a_bandwidth_far_below_the_links_is_a_warning(gpulaunch, pairs, who):
+    slow = machine(gpulaunch, {"call": "ncclAllReduce", "gpu": 1, "peer": 3, "bandwidth_gbs": 0.5})
+    one_size = ("-b", "1M", "-e", "1M", "--iters", "1")
+    (finding,) = gpulaunch.json("bench", *slow, *pairs, *one_size)["findings"]
+    assert (finding["id"], finding["severity"]) == ("bandwidth-low", "warning")
+    assert [line.split(" (")[0] for line in finding["evidence"]] == [who]
+    assert gpulaunch.json("bench", *PCIE, *pairs, *one_size)["findings"] == []
+
+
+def test_a_pair_that_fails_is_named_and_the_rest_are_still_measured(gpulaunch):
+    broken = machine(gpulaunch, {"call": "ncclAllReduce", "gpu": 0, "peer": 2, "error": 2})
+    result = gpulaunch("bench", *broken, "--pairs", "-e", "1K", "--iters", "1", status=1)
+    matrix = rows(result.stdout)
+    assert matrix[0][3] == matrix[2][1] == "FAILED"
+    assert result.stdout.count("FAILED") == 2 and "?" not in result.stdout
+    assert "the pairs of ranks that failed: 0+2\n" in result.stderr
+
+
 def test_a_size_that_does_not_fit_says_what_to_change(gpulaunch):
     assert "smaller -e" in gpulaunch("bench", *PCIE, "-b", "900G", status=1).stderr
 
