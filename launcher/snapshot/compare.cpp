@@ -93,18 +93,22 @@ void add_startup_times(const std::vector<MachineFile>& machines, std::vector<Dif
   }
 }
 
-// These are there or not there. Anything else that a machine lacks is only unknown.
-bool may_be_unset(std::string_view name) {
-  return name.starts_with("environment.") || name.starts_with("host.kernel_command_line.") ||
-         name.starts_with("host.modules.") || name.starts_with("host.device_nodes.");
+// An entry is missing from a list that was read. Anything else that a machine lacks is only
+// unknown.
+bool is_surely_absent(std::string_view name, const Host& host) {
+  if (name.starts_with("host.kernel_command_line."))
+    return known(host.kernel_command_line) != nullptr;
+  if (name.starts_with("host.modules.")) return known(host.modules) != nullptr;
+  if (name.starts_with("host.device_nodes.")) return known(host.device_nodes) != nullptr;
+  return name.starts_with("environment.");
 }
 
 std::vector<TableRow> value_rows(const Difference& difference,
                                  const std::vector<std::string>& names) {
   std::vector<std::pair<std::string, std::vector<std::string>>> groups;
   for (size_t i = 0; i < names.size(); ++i) {
-    std::string value =
-        difference.values[i].value_or(may_be_unset(difference.name) ? "(not there)" : "(unknown)");
+    const bool absent = std::ranges::count(difference.absent_on, i) > 0;
+    std::string value = difference.values[i].value_or(absent ? "(not there)" : "(unknown)");
     if (value.empty()) value = "(empty)";
     auto group = std::ranges::find(groups, value, [](const auto& other) { return other.first; });
     if (group == groups.end()) group = groups.insert(group, {value, {}});
@@ -149,10 +153,14 @@ std::vector<Difference> compare_machines(const std::vector<MachineFile>& machine
     // That one machine did not answer is no evidence that it differs.
     const auto first =
         *std::ranges::find_if(values, [](const auto& value) { return value.has_value(); });
-    const bool evident = may_be_unset(name) || std::ranges::any_of(values, [&](const auto& value) {
-                           return value && value != first;
-                         });
-    Difference difference{.name = name, .values = std::move(values)};
+    std::vector<size_t> absent_on;
+    for (size_t i = 0; i < machines.size(); ++i) {
+      if (!values[i] && is_surely_absent(name, machines[i].machine.host)) absent_on.push_back(i);
+    }
+    const bool evident = !absent_on.empty() || std::ranges::any_of(values, [&](const auto& value) {
+      return value && value != first;
+    });
+    Difference difference{.name = name, .values = std::move(values), .absent_on = absent_on};
     if (const auto suspect = suspect_for(name); evident && suspect != suspects.end()) {
       difference.kind = DifferenceKind::likely_cause;
       difference.why = suspect->why;

@@ -18,6 +18,7 @@ struct Difference {
   DifferenceKind kind = DifferenceKind::other;
   std::string why;  // For a likely cause: what it is known to affect.
   std::vector<std::optional<std::string>> values;  // By machine. Nothing if it is unset or unknown.
+  std::vector<size_t> absent_on;                   // Those with no value that are known to lack it.
 };
 void describe(Fields& field, Difference& difference);
 

@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include <array>
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <thread>
@@ -141,8 +142,12 @@ void Progress::end(State state, std::optional<Fault> fault) {
 void Progress::close_step() {
   if (!step_start_) return;
   const Timing now = read_clocks(step_start_->step);
-  report_.times.push_back({now.step, now.wall_s - step_start_->wall_s,
-                           now.user_s - step_start_->user_s, now.system_s - step_start_->system_s});
+  // To the microsecond: people read these in snapshots and records.
+  const auto since = [&](double Timing::*clock) {
+    return std::round((now.*clock - (*step_start_).*clock) * 1e6) / 1e6;
+  };
+  report_.times.push_back(
+      {now.step, since(&Timing::wall_s), since(&Timing::user_s), since(&Timing::system_s)});
   step_start_.reset();
 }
 

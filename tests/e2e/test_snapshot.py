@@ -70,6 +70,7 @@ def test_start_up_is_timed_on_the_idle_gpus_only(gpulaunch):
     startup = snapshot(gpulaunch, PRIVATE)["startup"]
     assert {time["gpu"] for time in startup} == {0}
     assert {"cuInit", "context"} <= {time["phase"] for time in startup}
+    assert all(time["wall_s"] == round(time["wall_s"], 6) for time in startup)
 
 
 def test_a_snapshot_holds_no_secret_and_no_unrelated_variable(gpulaunch):
@@ -121,6 +122,13 @@ def test_a_slow_twins_likely_causes_come_before_its_times_and_the_rest(gpulaunch
     found = differences(gpulaunch, fast, slow)
     assert [each["name"] for each in found] == ["host.iommu", "startup.context", "host.open_files"]
     assert "system 59 s" in found[1]["values"][1]
+
+
+@pytest.mark.parametrize("other, kind", [({}, "other"), ({"modules": []}, "likely_cause")])
+def test_a_list_that_was_not_read_is_no_likely_cause(gpulaunch, other, kind):
+    loaded = {"gpus": [{}], "host": {"modules": ["nvidia_peermem"]}}
+    (found,) = differences(gpulaunch, loaded, {"gpus": [{}], "host": other})
+    assert found["kind"] == kind
 
 
 def test_the_odd_node_and_its_odd_gpu_are_named(gpulaunch):
