@@ -100,6 +100,11 @@ Html curve_html(const JobRecord& record) {
   auto& points = chart.series[0].points;
   if (points.empty()) return {};
   std::ranges::sort(points);
+  // A launch times 8 bytes, for the latency, and then 1 MiB. A line between them would be invented.
+  if (points.size() > 1 && points[1].first - points[0].first > 8) points.erase(points.begin());
+  if (points.size() == 1) {
+    return Html::of("<p class='aside'>{}</p>{}", bandwidth_title(record), html_table(rows));
+  }
   const auto first = static_cast<int>(points.front().first);
   const int step = 1 + (static_cast<int>(points.back().first) - first) / 7;
   for (int power = first; power < 64; power += step) {

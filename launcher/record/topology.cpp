@@ -167,13 +167,14 @@ Html draw_topology(const Machine& machine, const Plan& plan, std::optional<int> 
     x += width + 16;
   }
   int height = card_bottom + 4;
-  picture += draw_nvlinks(by_centre, height);
+  const Html nvlinks = draw_nvlinks(by_centre, height);
+  picture += nvlinks;
   return Html::of(
       "<div class='wide'><svg class='topology' role='img' aria-label='Sockets, GPUs, links and "
       "ranks' "
       "width='{0}' viewBox='0 0 {0} {1}'>\n{2}</svg></div>\n"
-      "<p class='aside'>Grey lines are PCIe, and green ones NVLink.</p>\n",
-      x - 14, height, picture);
+      "<p class='aside'>Grey lines are PCIe{3}.</p>\n",
+      x - 14, height, picture, nvlinks.empty() ? "" : ", and green ones NVLink");
 }
 
 }  // namespace gpulaunch

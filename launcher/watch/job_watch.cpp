@@ -14,6 +14,8 @@ namespace {
 constexpr int long_job = 10;
 constexpr int longest_silence = 60;
 
+constexpr size_t fewest_telling_samples = 3;
+
 // In a pid namespace the driver gives the host's pids, and one may equal a rank's by chance.
 bool has_loaded_cuda(int pid) {
   const auto maps = read_file("/proc/" + std::to_string(pid) + "/maps");
@@ -181,7 +183,10 @@ WatchRecord JobWatch::finish(const Outcome& outcome) {
   stalls_.finish();
 
   record_.gpus = gpu_use();
-  record_.was_long = was_long;
+  // Readings of many GPUs are far apart, and the first is from before the program's work.
+  record_.was_long = was_long && std::ranges::any_of(record_.gpus, [](const GpuUse& use) {
+                       return use.samples.size() >= fewest_telling_samples;
+                     });
   job_ = nullptr;
   return std::move(record_);
 }

@@ -117,6 +117,12 @@ def test_check_records_its_verdict(gpulaunch):
     assert (job["command"], job["verdict"]) == ("check", "fail")
 
 
+def test_no_line_is_drawn_across_the_sizes_that_a_launch_does_not_time(gpulaunch):
+    gpulaunch("check", "--simulate", "pcie-4", "--report", "job.html")
+    curve = (gpulaunch.folder / "job.html").read_text().split("id='curve'")[1]
+    assert "<td>8 B</td>" in curve and ">8 B</text>" not in curve
+
+
 @pytest.mark.parametrize("width", [1100, 500])
 def test_the_page_leads_with_the_verdict_and_keeps_foreign_text_as_text(gpulaunch, width):
     gpulaunch.write("machine.json", {"format": 1, "gpus": [{"name": MARKUP}] * 3})

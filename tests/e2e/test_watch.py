@@ -43,7 +43,8 @@ def watched(gpulaunch):
 
 
 def test_a_healthy_job_gets_no_warning_and_ends_with_a_line_for_each_gpu(watched):
-    said = watched("all_reduce(3); wait_for_looks(40)", tensor_percent=90)
+    code = "all_reduce(3); wait_for_looks(40); wait_for_calls('nvmlDeviceGetPowerUsage', 12)"
+    said = watched(code, tensor_percent=90)
     assert not re.search(r"(warning|note|error)\[", said)
     assert "mean GPU use (SIMULATED)" in said
     for n in range(3):
