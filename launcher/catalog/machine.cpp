@@ -36,8 +36,11 @@ CatalogSection machine_section() {
       {"pcie-degraded", "A busy GPU has a narrow or slow PCIe link",
        "The link has trained below what both the card and its slot can do, which points to a badly "
        "seated card or riser. An idle GPU lowers its link to save power, so this is reported only "
-       "for "
-       "one that is at least half busy."},
+       "for one that is at least half busy."},
+      {"nvlink-degraded", "Some of a GPU's NVLinks are down",
+       "It has fewer links up than another GPU of the same model in this machine. Collectives then "
+       "run at its pace. A reset retrains the links; if they stay down, the board or the bridge "
+       "needs repair."},
       {"health-unreadable", "A health query hung or crashed",
        "The driver listed the GPUs and then stopped answering. The finding names the GPU that was "
        "being asked, which is the likely one to be failing."},

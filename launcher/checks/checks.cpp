@@ -12,9 +12,9 @@ namespace gpulaunch {
 std::span<const Check> machine_checks() {
   static constexpr auto table = std::to_array<Check>({
       {"gpus", "every GPU answers", "gpu-lost gpu-count", check_gpu_count, true},
-      {"health", "memory, clocks and PCIe links",
+      {"health", "memory, clocks, PCIe links and NVLinks",
        "gpu-remap-failed gpu-remap-pending gpu-needs-recovery gpu-ecc-errors gpu-slowdown "
-       "pcie-degraded health-unreadable",
+       "pcie-degraded nvlink-degraded health-unreadable",
        check_health, true},
       {"occupants", "other programs on the job's GPUs", "gpu-occupied", check_occupants},
       {"shm", "room in /dev/shm", "shm-too-small", check_shared_memory},
@@ -28,7 +28,7 @@ std::span<const Check> machine_checks() {
        check_command_line},
       {"program", "its CUDA version, GPU code and libraries",
        "driver-too-old no-kernel-image ptx-too-new ptx-only cpu-only-build library-not-loaded "
-       "nccl-shadowed program-needs program-unknown",
+       "nccl-shadowed program-not-found program-needs program-unknown",
        check_program_needs},
       {"profiler", "the version and permission of nsys", "nsys-broken-metrics profiling-restricted",
        check_profiler},

@@ -25,6 +25,9 @@ bool is_cuda(const DriverFault& fault, int code) {
 }
 
 std::string quote(const DriverFault& fault) {
+  // dlerror's text starts with the library's name.
+  if (fault.call == "dlopen " + fault.message.substr(0, fault.message.find(':')))
+    return fault.message;
   if (fault.code == 0) return fmt::format("{}: {}", fault.call, fault.message);
   return fmt::format("{} gave error {}: {}", fault.call, fault.code, fault.message);
 }

@@ -123,6 +123,34 @@ Finding report(const Rule& rule, const std::vector<const Gpu*>& cards, const Che
   return finding;
 }
 
+/// A GPU with no link up is only unbridged. One with some of its twins' links has lost the rest.
+std::optional<Finding> find_missing_nvlinks(const std::vector<const Gpu*>& cards,
+                                            const Machine& machine) {
+  const auto links_of = [](const Gpu& gpu) {
+    const int* links = known(gpu.health.nvlinks_up);
+    return links != nullptr ? *links : 0;
+  };
+  Finding finding{
+      .id = "nvlink-degraded",
+      .severity = Severity::warning,
+      .fix = "`nvidia-smi nvlink -s` shows each link; an administrator can reset the GPU"};
+  std::vector<int> numbers;
+  for (const Gpu* gpu : cards) {
+    int most = 0;
+    for (const Gpu& other : machine.gpus) {
+      if (other.name == gpu->name) most = std::max(most, links_of(other));
+    }
+    if (links_of(*gpu) == 0 || links_of(*gpu) == most) continue;
+    numbers.push_back(static_cast<int>(gpu->index));
+    finding.evidence.push_back(fmt::format("{}: {} up, where others of its model have {}",
+                                           name_card(*gpu), links_of(*gpu), most));
+  }
+  if (numbers.empty()) return std::nullopt;
+  finding.summary = fmt::format("{} {}: NVLinks are down, which slows every rank",
+                                numbers.size() == 1 ? "GPU" : "GPUs", format_ranges(numbers));
+  return finding;
+}
+
 bool says_anything(const Gpu* gpu) {
   const GpuHealth& health = gpu->health;
   return known(health.remap_pending) != nullptr || known(health.ecc_uncorrected) != nullptr ||
@@ -156,6 +184,7 @@ CheckAnswer check_health(const CheckInput& input) {
     }
     if (!affected.empty()) findings.push_back(report(rule, affected, input));
   }
+  if (auto links = find_missing_nvlinks(cards, input.machine)) findings.push_back(*links);
   const auto silent = std::ranges::find_if_not(cards, says_anything);
   if (findings.empty() && silent != cards.end()) {
     return Unavailable{name_card(**silent) + " answers no health query"};

@@ -1,5 +1,7 @@
 #include "launcher/job/node_check.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "launcher/plan/busy.hpp"
@@ -37,6 +39,14 @@ bool choose_idle_cards(PlanRequest& placement, Preparation& job) {
   }
   placement = {.gpu_ids = join(idle, ",")};
   return !idle.empty();
+}
+
+std::optional<std::string> waive_bandwidth(JobRequest& request, const Machine& machine) {
+  const size_t chosen = split(request.plan.gpu_ids.value_or(""), ',').size();
+  if (!request.verify.min_bus_gbps || (chosen > 1 && chosen == machine.gpus.size()))
+    return std::nullopt;
+  request.verify.min_bus_gbps.reset();
+  return fmt::format("{} of {} could be used", chosen, count_of(machine.gpus.size(), "GPU"));
 }
 
 }  // namespace gpulaunch

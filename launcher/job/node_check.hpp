@@ -13,4 +13,8 @@ void excuse_callers_libraries(Findings& findings, const Machine& machine);
 /// takes that job's variables out of the environment. False if there is none.
 bool choose_idle_cards(PlanRequest& placement, Preparation& job);
 
+/// --min-busbw is set for the whole node, so it is dropped when only a part of it has been chosen.
+/// Gives the reason if it was.
+std::optional<std::string> waive_bandwidth(JobRequest& request, const Machine& machine);
+
 }  // namespace gpulaunch

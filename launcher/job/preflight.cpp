@@ -46,6 +46,8 @@ class Examination {
     if (!obstacle && request_.node && !choose_idle_cards(request_.job.plan, job_)) {
       obstacle = "no whole GPU is idle";
     }
+    const Obstacle unjudged =
+        request_.node && !obstacle ? waive_bandwidth(request_.job, job_.machine) : std::nullopt;
     Leases leases(job_.env);
     // Other agents are waiting for this one's word, even if its driver has failed.
     const bool is_alone = agent_.role.is_alone();
@@ -65,6 +67,7 @@ class Examination {
     if (!request_.job.plan.no_gpu) {
       record(run_check("all-reduce", [&] { return obstacle ? Unavailable{*obstacle} : verify(); }));
     }
+    if (unjudged) record({.name = "min-busbw", .unknown = unjudged});
     if (const auto& abort = agent_.cluster.aborted()) throw Refusal(abort->findings, abort->status);
     result_.machine = job_.machine;
     result_.plan = job_.cluster != nullptr ? job_.whole_plan : job_.plan;

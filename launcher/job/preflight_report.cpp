@@ -50,8 +50,11 @@ std::string_view verdict_of(const Preflight& preflight, bool strict) {
 std::string format_preflight(const Preflight& preflight, bool strict, bool verbose, bool colour) {
   std::string text = preflight.plan.ranks.empty() ? "" : format_plan(preflight.plan);
   if (const auto& verification = preflight.verification) {
-    const std::string line = verification_line(*verification);
+    Verification proved = *verification;
+    proved.not_verified.clear();  // The line of unknown checks, or a finding, says that.
+    const std::string line = verification_line(proved);
     if (!line.empty()) text += line + '\n';
+    if (!verification->agreement.empty()) text += printable(verification->agreement) + '\n';
     if (verbose) {
       for (const std::string& row : startup_table(verification->startup)) text += "  " + row + '\n';
     }

@@ -119,14 +119,29 @@ class Conductor {
     if (!found.hosts.empty()) result_.exclude_hosts = found.hosts;
   }
 
+  [[nodiscard]] bool is_refusal_of_slices(const Trouble& trouble) const {
+    return std::ranges::any_of(trouble.ranks,
+                               [&](int rank) { return roster_.at(rank).gpus.at(0).is_slice(); }) &&
+           std::ranges::any_of(trouble.finding.evidence, [](const std::string& line) {
+             return contains(line, "Duplicate GPU");
+           });
+  }
+
   void look_into(const Trouble& trouble) {
     Finding finding = trouble.finding;
     const bool may_go_on = trouble.kind == TroubleKind::no_nccl ||
                            (trouble.kind == TroubleKind::nccl_start && !request_.nccl.sure);
     if (may_go_on) return go_on_without_nccl(trouble);
     if (trouble.step >= verifier::Step::unique_id) finding.evidence.push_back(name_nccl());
+    const bool refuses_slices = is_refusal_of_slices(trouble);
+    if (refuses_slices)
+      finding.fix = "this NCCL takes MIG slices of one card for one GPU: use -n 1 or whole GPUs";
+    if (finding.id == "verify-timeout" && request_.total_timeout &&
+        Clock::now() - start_ >= *request_.total_timeout) {
+      finding.fix = "if it is only slow, raise --timeout";
+    }
 
-    const bool cause_is_known = trouble.kind == TroubleKind::identity ||
+    const bool cause_is_known = refuses_slices || trouble.kind == TroubleKind::identity ||
                                 trouble.kind == TroubleKind::cut_short ||
                                 has_finding("node-nccl-differs");
     if (!cause_is_known && !is_skipped(finding.id)) localise(trouble, finding);

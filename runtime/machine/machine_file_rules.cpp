@@ -116,9 +116,12 @@ void check_cpus(const Machine& machine) {
 
 void check_fault(const Fault& fault, const std::string& place, size_t gpus) {
   const std::string& call = fault.call;
-  require(call.starts_with("cu") || call.starts_with("nvml") || call.starts_with("nccl") ||
-              call.starts_with("dlopen lib"),
-          place + ".call", call, R"(a call like "cuInit" or "dlopen libcuda.so.1")");
+  // "cuinit" would never strike, and the rehearsal would pass.
+  const std::string prefix = call.substr(0, call.find_first_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ"));
+  const bool is_function = prefix != call && (prefix == "cu" || prefix == "cuda" ||
+                                              prefix == "nvml" || prefix == "nccl");
+  require(is_function || call.starts_with("dlopen lib"), place + ".call", call,
+          R"(a call like "cuInit" or "dlopen libcuda.so.1")");
   require_gpu(place + ".gpu", fault.gpu, gpus);
   require_gpu(place + ".peer", fault.peer, gpus);
   require_within(place + ".delay_s", fault.delay_s, 0, 86400);

@@ -91,6 +91,10 @@ FAULTS = {
     "warning[gpu-ecc-errors]": (second_gpu(ecc_uncorrected=2), ["2 uncorrected"]),
     "warning[gpu-slowdown]": (second_gpu(slowdowns=["thermal"], temperature_c=91), ["91 C"]),
     "warning[pcie-degraded]": (second_gpu(pcie_width=4, utilization_percent=90), ["x4 of x16"]),
+    "warning[nvlink-degraded]": (
+        {"gpus": [{"health": {"nvlinks_up": links}} for links in (18, 18, 10)]},
+        ["GPU 2", "10 up"],
+    ),
     "warning[health-unreadable]": (
         {"faults": [{"call": "nvmlDeviceGetRemappedRows", "gpu": 1, "crash": True}]},
         ["GPU 1"],
@@ -112,6 +116,9 @@ HEALTHY = {
     "an idle link's downshift": second_gpu(pcie_width=4, pcie_generation=1),
     "a power cap under load": second_gpu(slowdowns=["power_cap"], utilization_percent=100),
     "corrected errors": second_gpu(ecc_corrected=4000),
+    "a GPU with no bridge beside a bridged pair": {
+        "gpus": [{"health": {"nvlinks_up": links}} for links in (4, 4, 0)]
+    },
     "a desktop": {"gpus": [{"processes": [{"pid": 900, "kind": "graphics"}]}, {}]},
     "an MPS server": {
         "gpus": [
@@ -161,6 +168,21 @@ def test_the_passing_checks_take_one_line(gpulaunch):
     assert lines[-1] == "verdict: pass (SIMULATED)"
 
 
+def test_one_rank_is_told_once_that_it_has_no_peer(gpulaunch):
+    assert gpulaunch("check", "--simulate", "pcie-4", "-n", 1).stdout.count("has no peer") == 1
+
+
+def test_a_transport_that_is_off_and_a_shared_gpu_are_notes(gpulaunch, describe):
+    shared = describe({"gpus": [{}, {"processes": [TRAINER]}]})
+    document = gpulaunch.json("check", *shared, "--allow-busy", env={"NCCL_P2P_DISABLE": "1"})
+    notes = {f["id"] for f in document["findings"] if f["severity"] == "note"}
+    assert notes == {"gpu-occupied", "nccl-transport-off"}
+
+
+def test_a_misspelt_fault_is_refused_since_it_would_never_strike(gpulaunch, describe):
+    assert "faults[0].call" in gpulaunch("check", *describe(fault("cuinit", 1)), status=125).stderr
+
+
 def test_a_mask_that_hides_all_is_not_blamed_on_the_driver(check):
     (finding,) = check({}, env={"CUDA_VISIBLE_DEVICES": "2"}, status=1)
     assert finding.startswith("error[mask-out-of-range]")
@@ -196,6 +218,7 @@ def test_unanswered_health_queries_are_unknown_and_not_a_pass(gpulaunch, describ
 
 def test_between_nodes_bridges_are_named_with_the_interface_to_use(check):
     (finding,) = check({"host": {"interfaces": INTERFACES}}, "--verify", "none", env=TWO_NODES)
+    assert finding.startswith("warning[nccl-interface]")
     assert "br-5f2c, veth91a" in finding and "export NCCL_SOCKET_IFNAME=eno1" in finding
     cured = {**TWO_NODES, "NCCL_SOCKET_IFNAME": "eno1"}
     assert check({"host": {"interfaces": INTERFACES}}, "--verify", "none", env=cured) == []
@@ -238,7 +261,8 @@ def test_strict_fails_on_a_warning_unless_it_is_skipped(check):
 def test_too_few_gpus_or_too_little_bandwidth_fails(check):
     assert check({}, "--expect-gpus", 2) == []
     assert check({}, "--expect-gpus", 8, status=1)[0].startswith("error[gpu-count]")
-    assert len(check({}, "--min-busbw", 9000, status=1)) == 1
+    (slow,) = check({}, "--min-busbw", 9000, status=1)
+    assert slow.startswith("error[bandwidth-below-minimum]")
 
 
 @pytest.mark.parametrize("call", ["nvmlInit", "cuInit"])
@@ -249,6 +273,17 @@ def test_a_hang_is_a_result_and_the_other_checks_still_run(check, call):
     }
     found = [finding.split()[0] for finding in check(fields, "--timeout", "1s", status=1)]
     assert "error[driver-hung]" in found and "warning[rdma-library-missing]" in found
+
+
+def test_a_hang_that_meets_the_overall_timeout_names_that_option(check):
+    hang = {"faults": [{"call": "ncclAllReduce", "hang": True}]}
+    (finding,) = check(hang, "--timeout", "5s", status=1)
+    assert finding.startswith("error[verify-timeout]") and "raise --timeout" in finding
+
+
+def test_an_nccl_that_refuses_two_slices_is_not_retried_with_other_settings(check):
+    *_, refusal = check({"gpus": [{"mig_slices": [{}, {}]}]}, status=1)
+    assert "MIG slices of one card" in refusal and "also fails" not in refusal
 
 
 def test_a_missing_program_fails_the_check(check):
@@ -318,6 +353,13 @@ def test_node_leaves_busy_gpus_alone(gpulaunch, describe):
 )
 def test_node_is_not_drained_for_its_callers_faults(gpulaunch, describe, fields, env):
     gpulaunch("check", "--node", *describe(fields), env=env)
+
+
+@pytest.mark.parametrize("busy, status", [(0, 1), (1, 0), (2, 0)])
+def test_node_holds_only_all_of_its_gpus_to_the_least_bandwidth(gpulaunch, describe, busy, status):
+    node = describe({"gpus": [{"processes": [TRAINER]}] * busy + [{}] * (3 - busy)})
+    line = gpulaunch("check", "--node", *node, "--min-busbw", 9000, status=status).stdout
+    assert (f"min-busbw unknown: {3 - busy} of 3 GPUs" in line) == (busy > 0)
 
 
 def test_node_is_drained_for_wrong_sums(gpulaunch, describe):

@@ -279,6 +279,8 @@ def test_the_node_with_another_nccl_is_named(shell):
     report = json.loads(shell.run("srun -N4 --gres=gpu:1 gpulaunch check --json", None).stdout)
     odd = [json.dumps(one) for one in report["findings"] if "2.19.3" in json.dumps(one)]
     assert len(odd) == 1 and "node3" in odd[0], report["findings"]
+    assert json.loads(odd[0])["id"] == "node-nccl-differs"
+    assert "2 nodes agree: driver" in shell.run("srun -N2 --gres=gpu:1 gpulaunch check").stdout
 
 
 def test_one_slow_node_among_four_is_given_for_exclusion(shell):
