@@ -132,3 +132,15 @@ def test_the_page_leads_with_the_verdict_and_keeps_foreign_text_as_text(gpulaunc
     assert seen["first"].startswith("The job failed on rank 1") and "SIMULATED" in seen["first"]
     assert MARKUP + " \\x1b" in seen["text"]
     assert seen["cards"] == ["gpu used rank 0", "gpu failed rank 1", "gpu unused not in this job"]
+
+
+def test_the_page_of_a_benchmark_has_its_curve_or_every_pair(gpulaunch):
+    broken = {"call": "ncclAllReduce", "gpu": 0, "peer": 2, "error": 2}
+    gpulaunch.write("machine.json", {"format": 1, "gpus": [{}] * 3, "faults": [broken]})
+    bench = ("bench", "--simulate", "machine.json", "--report", "job.html", "-e", "4K")
+    gpulaunch(*bench, "-n", 2)
+    (length,) = view(gpulaunch)["curves"]
+    assert length > 100
+    gpulaunch(*bench, "--pairs", status=1)
+    seen = view(gpulaunch)
+    assert seen["first"].startswith("The benchmark failed") and seen["pairs"] == 6
