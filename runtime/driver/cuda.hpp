@@ -85,10 +85,8 @@ struct Api {
   Call<char*, int, Device> pci_bus_id{library, "cuDeviceGetPCIBusId"};
   Call<int*, Attribute, Device> attribute{library, "cuDeviceGetAttribute"};
   Call<size_t*, Device> total_memory{library, "cuDeviceTotalMem_v2"};
-  Call<int*, Device, Device> can_access_peer{library, "cuDeviceCanAccessPeer"};
 
   Call<Context*, Device> retain_primary_context{library, "cuDevicePrimaryCtxRetain"};
-  Call<Device> release_primary_context{library, "cuDevicePrimaryCtxRelease"};
   Call<Context> set_context{library, "cuCtxSetCurrent"};
   Call<Device*> context_device{library, "cuCtxGetDevice"};
   Call<> synchronize{library, "cuCtxSynchronize"};
@@ -106,14 +104,10 @@ struct Api {
   Call<Stream> query_stream{library, "cuStreamQuery"};
   Call<Stream> synchronize_stream{library, "cuStreamSynchronize"};
   Call<Event*, unsigned> create_event{library, "cuEventCreate"};
-  Call<Event> destroy_event{library, "cuEventDestroy_v2"};
   Call<Event, Stream> record_event{library, "cuEventRecord"};
-  Call<Event> query_event{library, "cuEventQuery"};
-  Call<Event> synchronize_event{library, "cuEventSynchronize"};
   Call<float*, Event, Event> elapsed_ms{library, "cuEventElapsedTime"};
 
   Call<Module*, const void*> load_module{library, "cuModuleLoadData"};
-  Call<Module> unload_module{library, "cuModuleUnload"};
   Call<Function*, Module, const char*> module_function{library, "cuModuleGetFunction"};
   /// The grid's x, y and z, the block's, shared bytes, the stream, the arguments, and null.
   Call<Function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Stream,

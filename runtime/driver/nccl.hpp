@@ -57,7 +57,6 @@ struct Api {
   /// The number of ranks, the id, this rank.
   Call<Comm*, int, UniqueId, int> init_rank{library, "ncclCommInitRank"};
   Call<Comm> destroy{library, "ncclCommDestroy"};
-  Call<Comm> abort{library, "ncclCommAbort"};
   Call<Comm, Result*> async_error{library, "ncclCommGetAsyncError"};
   Call<const void*, void*, size_t, DataType, Operation, Comm, cuda::Stream> all_reduce{
       library, "ncclAllReduce"};

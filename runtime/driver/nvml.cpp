@@ -18,11 +18,11 @@ Result list_with(const Call<Device, unsigned*, Entry*>& call, Device device,
   return result;
 }
 
-Result list_newest(const Call<Device, unsigned*, Process*>& v3,
-                   const Call<Device, unsigned*, Process*>& v2,
+// Never the _v3 calls: drivers 535.43 to 535.86 give those a longer entry under the same name.
+Result list_either(const Call<Device, unsigned*, Process*>& v2,
                    const Call<Device, unsigned*, ProcessV1*>& v1, Device device,
                    std::vector<Process>& processes) {
-  if (v3 || v2) return list_with(v3 ? v3 : v2, device, processes);
+  if (v2) return list_with(v2, device, processes);
   std::vector<ProcessV1> entries;
   const Result result = list_with(v1, device, entries);
   processes.clear();
@@ -39,13 +39,11 @@ std::string error_text(const Api& api, Result result) {
 }
 
 Result list_compute_processes(const Api& api, Device device, std::vector<Process>& processes) {
-  return list_newest(api.compute_processes_v3, api.compute_processes_v2, api.compute_processes_v1,
-                     device, processes);
+  return list_either(api.compute_processes_v2, api.compute_processes_v1, device, processes);
 }
 
 Result list_graphics_processes(const Api& api, Device device, std::vector<Process>& processes) {
-  return list_newest(api.graphics_processes_v3, api.graphics_processes_v2,
-                     api.graphics_processes_v1, device, processes);
+  return list_either(api.graphics_processes_v2, api.graphics_processes_v1, device, processes);
 }
 
 }  // namespace gpulaunch::nvml

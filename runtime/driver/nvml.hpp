@@ -19,54 +19,39 @@ struct Api {
 
   Symbol<const char*(Result), nullptr> error_string{library, "nvmlErrorString"};
   Call<> init{library, "nvmlInit_v2"};
-  Call<> shutdown{library, "nvmlShutdown"};
   Call<char*, unsigned> driver_version{library, "nvmlSystemGetDriverVersion"};
-  Call<char*, unsigned> nvml_version{library, "nvmlSystemGetNVMLVersion"};
   Call<int*> cuda_version{library, "nvmlSystemGetCudaDriverVersion"};
   Call<int*> cuda_version_v2{library, "nvmlSystemGetCudaDriverVersion_v2"};
 
   Call<unsigned*> device_count{library, "nvmlDeviceGetCount_v2"};
   Call<unsigned, Device*> device_by_index{library, "nvmlDeviceGetHandleByIndex_v2"};
   Call<const char*, Device*> device_by_uuid{library, "nvmlDeviceGetHandleByUUID"};
-  Call<Device, unsigned*> index{library, "nvmlDeviceGetIndex"};
   Call<Device, char*, unsigned> name{library, "nvmlDeviceGetName"};
   Call<Device, char*, unsigned> uuid{library, "nvmlDeviceGetUUID"};
-  Call<Device, char*, unsigned> serial{library, "nvmlDeviceGetSerial"};
   Call<Device, char*, unsigned> vbios{library, "nvmlDeviceGetVbiosVersion"};
   Call<Device, unsigned*> minor_number{library, "nvmlDeviceGetMinorNumber"};
   Call<Device, PciInfo*> pci_info{library, "nvmlDeviceGetPciInfo_v3"};
   Call<Device, PciInfo*> pci_info_v2{library, "nvmlDeviceGetPciInfo_v2"};
   Call<Device, int*, int*> compute_capability{library, "nvmlDeviceGetCudaComputeCapability"};
   Call<Device, Memory*> memory{library, "nvmlDeviceGetMemoryInfo"};
-  Call<Device, Memory*> bar1_memory{library, "nvmlDeviceGetBAR1MemoryInfo"};
   Call<Device, ComputeMode*> compute_mode{library, "nvmlDeviceGetComputeMode"};
   Call<Device, int*> persistence_mode{library, "nvmlDeviceGetPersistenceMode"};
-  Call<Device, int*> virtualization_mode{library, "nvmlDeviceGetVirtualizationMode"};
 
   /// The current mode, then the pending one.
   Call<Device, unsigned*, unsigned*> mig_mode{library, "nvmlDeviceGetMigMode"};
   Call<Device, unsigned*> max_mig_devices{library, "nvmlDeviceGetMaxMigDeviceCount"};
   Call<Device, unsigned, Device*> mig_device{library, "nvmlDeviceGetMigDeviceHandleByIndex"};
-  Call<Device, unsigned*> gpu_instance_id{library, "nvmlDeviceGetGpuInstanceId"};
-  Call<Device, unsigned*> compute_instance_id{library, "nvmlDeviceGetComputeInstanceId"};
 
-  Call<Device, unsigned*> numa_node{library, "nvmlDeviceGetNumaNodeId"};
-  Call<Device, unsigned, unsigned long*> cpu_affinity{library, "nvmlDeviceGetCpuAffinity"};
-  Call<Device, unsigned, unsigned long*, unsigned> memory_affinity{library,
-                                                                   "nvmlDeviceGetMemoryAffinity"};
   Call<Device, Device, Topology*> common_ancestor{library, "nvmlDeviceGetTopologyCommonAncestor"};
   Call<Device, Device, P2pCapability, P2pStatus*> p2p_status{library, "nvmlDeviceGetP2PStatus"};
   Call<Device, unsigned, int*> nvlink_state{library, "nvmlDeviceGetNvLinkState"};
-  Call<Device, unsigned, unsigned*> nvlink_version{library, "nvmlDeviceGetNvLinkVersion"};
   Call<Device, unsigned, NvLinkPeer*> nvlink_peer_type{library,
                                                        "nvmlDeviceGetNvLinkRemoteDeviceType"};
   Call<Device, unsigned, PciInfo*> nvlink_peer_pci{library, "nvmlDeviceGetNvLinkRemotePciInfo_v2"};
-  Call<Device, FabricInfo*> fabric_info{library, "nvmlDeviceGetGpuFabricInfo"};
   Call<Device, unsigned*> pcie_generation{library, "nvmlDeviceGetCurrPcieLinkGeneration"};
   Call<Device, unsigned*> max_pcie_generation{library, "nvmlDeviceGetMaxPcieLinkGeneration"};
   Call<Device, unsigned*> pcie_width{library, "nvmlDeviceGetCurrPcieLinkWidth"};
   Call<Device, unsigned*> max_pcie_width{library, "nvmlDeviceGetMaxPcieLinkWidth"};
-  Call<Device, unsigned*> pcie_replays{library, "nvmlDeviceGetPcieReplayCounter"};
 
   Call<Device, int*, int*> ecc_mode{library, "nvmlDeviceGetEccMode"};
   Call<Device, EccError, EccCounter, uint64_t*> ecc_errors{library, "nvmlDeviceGetTotalEccErrors"};
@@ -76,7 +61,6 @@ struct Api {
   Call<Device, int*> retired_pages_pending{library, "nvmlDeviceGetRetiredPagesPendingStatus"};
   /// The older name, which every driver has, of nvmlDeviceGetCurrentClocksEventReasons.
   Call<Device, uint64_t*> clock_reasons{library, "nvmlDeviceGetCurrentClocksThrottleReasons"};
-  Call<Device, ClockKind, unsigned*> max_clock_mhz{library, "nvmlDeviceGetMaxClockInfo"};
   Call<Device, Sensor, unsigned*> temperature{library, "nvmlDeviceGetTemperature"};
   Call<Device, unsigned*> power_mw{library, "nvmlDeviceGetPowerUsage"};
   Call<Device, unsigned*> power_limit_mw{library, "nvmlDeviceGetEnforcedPowerLimit"};
@@ -89,28 +73,19 @@ struct Api {
                                                            "nvmlDeviceGetComputeRunningProcesses"};
   Call<Device, unsigned*, Process*> compute_processes_v2{library,
                                                          "nvmlDeviceGetComputeRunningProcesses_v2"};
-  Call<Device, unsigned*, Process*> compute_processes_v3{library,
-                                                         "nvmlDeviceGetComputeRunningProcesses_v3"};
   Call<Device, unsigned*, ProcessV1*> graphics_processes_v1{
       library, "nvmlDeviceGetGraphicsRunningProcesses"};
   Call<Device, unsigned*, Process*> graphics_processes_v2{
       library, "nvmlDeviceGetGraphicsRunningProcesses_v2"};
-  Call<Device, unsigned*, Process*> graphics_processes_v3{
-      library, "nvmlDeviceGetGraphicsRunningProcesses_v3"};
-  Call<Device, unsigned*, Process*> mps_processes_v3{library,
-                                                     "nvmlDeviceGetMPSComputeRunningProcesses_v3"};
   Call<unsigned, char*, unsigned> process_name{library, "nvmlSystemGetProcessName"};
 
-  Call<Device, uint64_t*> supported_events{library, "nvmlDeviceGetSupportedEventTypes"};
   Call<EventSet*> create_event_set{library, "nvmlEventSetCreate"};
   Call<Device, uint64_t, EventSet> register_events{library, "nvmlDeviceRegisterEvents"};
   /// Waits for at most that many milliseconds.
   Call<EventSet, Event*, unsigned> wait_for_event{library, "nvmlEventSetWait_v2"};
-  Call<EventSet> free_event_set{library, "nvmlEventSetFree"};
 
   Call<Device, GpmSupport*> gpm_support{library, "nvmlGpmQueryDeviceSupport"};
   Call<GpmSample*> gpm_allocate{library, "nvmlGpmSampleAlloc"};
-  Call<GpmSample> gpm_free{library, "nvmlGpmSampleFree"};
   Call<Device, GpmSample> gpm_sample{library, "nvmlGpmSampleGet"};
   Call<GpmMetrics*> gpm_metrics{library, "nvmlGpmMetricsGet"};
 };
@@ -118,7 +93,7 @@ struct Api {
 /// NVML's words for a result: "Not Supported".
 std::string error_text(const Api& api, Result result);
 
-/// The processes with a context on a device, through the newest call that the driver has.
+/// The processes with a context on a device.
 Result list_compute_processes(const Api& api, Device device, std::vector<Process>& processes);
 Result list_graphics_processes(const Api& api, Device device, std::vector<Process>& processes);
 

@@ -16,6 +16,17 @@ int nvmlDeviceGetUUID(void* device, char* text, unsigned size) {
   return snprintf(text, size, "GPU-5e1f0a7c-3b42-4d19-8c6e-90a1b2c3d4e5") < 0;
 }
 """
+# As in drivers 535.43 to 535.86, whose _v3 entries are longer than any other driver's.
+NVML_535 = r"""
+#define LIST(name, ...)                                                     \
+  int name(void* device, unsigned* count, void* into) {                     \
+    struct { unsigned pid; long bytes, instances __VA_ARGS__; }* entry = into; \
+    for (*count = 0; *count < 2; ++*count) entry[*count].pid = 4100 + *count; \
+    return 0;                                                               \
+  }
+LIST(nvmlDeviceGetComputeRunningProcesses_v2)
+LIST(nvmlDeviceGetComputeRunningProcesses_v3, , protected_bytes)
+"""
 
 
 def machine(gpulaunch, gpus=({}, {}), **fields):
@@ -154,6 +165,12 @@ def test_an_nvml_with_hardly_any_symbols_still_launches(gpulaunch):
     env = {"LD_LIBRARY_PATH": driver.parent}
     result = gpulaunch("--verify", "none", "printenv", "CUDA_VISIBLE_DEVICES", env=env)
     assert result.stdout.startswith("GPU-5e1f0a7c")
+
+
+def test_processes_are_read_rightly_from_an_early_535_driver(gpulaunch):
+    driver = library(gpulaunch, "driver/libnvidia-ml.so.1", LEAST_NVML + NVML_535)
+    listing = gpulaunch("gpus", env={"LD_LIBRARY_PATH": driver.parent}, status=None).stdout
+    assert re.findall(r"pid (\d+)", listing) == ["4100", "4101"]
 
 
 @pytest.mark.gpu
