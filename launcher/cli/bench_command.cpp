@@ -21,13 +21,17 @@ struct BenchCommand {
   BenchRequest bench{.sweep = {.types = {"float"}}};
   std::optional<uint64_t> least_bytes;
   std::optional<uint64_t> most_bytes;
+  std::optional<int> iterations;
   int factor = 2;
   bool json = false;
 };
 
 void choose_sizes(BenchCommand& command) {
   verifier::Sweep& sweep = command.bench.sweep;
-  const uint64_t usual_most = uint64_t{command.bench.pairs ? 64U : 256U} << 20;
+  // The simulator sums on the CPU, where the usual sweep takes minutes, and its times never vary.
+  const bool simulated = command.request.simulate.has_value();
+  sweep.iterations = command.iterations.value_or(simulated ? 1 : sweep.iterations);
+  const uint64_t usual_most = uint64_t{simulated ? 4U : command.bench.pairs ? 64U : 256U} << 20;
   const uint64_t least =
       command.least_bytes.value_or(std::min<uint64_t>(8, command.most_bytes.value_or(8)));
   const uint64_t most = command.most_bytes.value_or(std::max(least, usual_most));
@@ -77,7 +81,7 @@ void add_sweep_options(Options& options, BenchCommand& command) {
            command.most_bytes);
   options.integer("-f,--stepfactor", "Each size is so many times the last. Default: 2.",
                   command.factor, 2);
-  options.integer("--iters", "Timed calls for each size. Default: 20.", sweep.iterations, 1);
+  options.integer("--iters", "Timed calls for each size. Default: 20.", command.iterations, 1);
   options.integer("-w,--warmup", "Untimed calls before them. Default: 1.", sweep.warmup, 0);
   options.value("-d,--datatype", "LIST",
                 "Data types, such as half,bfloat16, or all. Default: float.",
