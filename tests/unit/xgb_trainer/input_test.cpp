@@ -84,7 +84,7 @@ TEST(Csv, NamesTheLineAndTheCause) {
       {"a;y\n1,234;0\n", "line 2: the comma in '1,234' may part the thousands"},
       {"1,oops,0\n1,2,0\n", "line 1: this may be a header or data"},
       {"0,1,2\n5,6,1\n", "line 1: this may be a header or data"},
-      {"", "no rows"},
+      {"", "it is empty"},
       {"a,b,y\n", "no rows"},
       {"1\n2\n", "no rows"},
       {"\x1f\x8b\x08", "compressed"},
