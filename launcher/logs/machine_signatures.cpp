@@ -114,7 +114,7 @@ SignatureTable mapping_causes() {
        "start the ranks with gpulaunch, and let the program take GPU LOCAL_RANK and leave "
        "CUDA_VISIBLE_DEVICES alone",
        {"Duplicate GPU detected", "Multiple Ranks are using the same GPU",
-        "same CUDA device is not supported"}},
+        "same CUDA device is not supported", "each rank needs a GPU of its own, but"}},
       {"mask-read-as-number",
        Weight::cause,
        "reads CUDA_VISIBLE_DEVICES as numbers, but it holds UUIDs",

@@ -43,6 +43,14 @@ def test_hello_lists_a_different_gpu_for_each_rank(gpulaunch):
     assert len(set(re.findall(r"of 4 has (GPU-\S+)", output))) == 4
 
 
+@pytest.mark.parametrize("leaves, status", [("exit 0", 1), ("exit 3", 3)])
+def test_the_rank_that_skipped_a_collective_call_is_the_cause(gpulaunch, leaves, status):
+    script = f'if [ $RANK = 1 ]; then {leaves}; fi; exec "$0"'
+    hello = example("hello", "GPULAUNCH_EXAMPLES")
+    said = gpulaunch("--no-gpu", "-n", 2, "sh", "-c", script, hello, status=status).stderr
+    assert re.search(r"error\[rank-(left-early|failed)\]: rank 1 ", said)
+
+
 def test_allreduce_sums_over_four_simulated_ranks(gpulaunch, allreduce):
     assert gpulaunch(*FOUR, allreduce).stdout.count("elements sum to 10\n") == 4
 
