@@ -3,26 +3,15 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 
 #include "launcher/plan/arrange.hpp"
-#include "launcher/plan/busy.hpp"
-#include "launcher/plan/choose.hpp"
 #include "launcher/plan/mask_advice.hpp"
+#include "launcher/plan/pick.hpp"
 #include "runtime/base/text.hpp"
 
 namespace gpulaunch {
 namespace {
-
-struct Demand {
-  size_t ranks = 0;
-  size_t each = 0;
-
-  [[nodiscard]] size_t gpus() const { return ranks * each; }
-  [[nodiscard]] std::string text() const {
-    return fmt::format("{} {} {}", count_of(ranks, "rank"), ranks == 1 ? "needs" : "need",
-                       count_of(gpus(), "GPU"));
-  }
-};
 
 Finding too_few(const Demand& demand, size_t usable, const Grant& grant, const PlanRequest& request,
                 const Environment& env) {
@@ -78,81 +67,6 @@ void reject_repeats(const std::vector<Device>& listed, size_t each, bool oversub
   }
 }
 
-struct Pool {
-  std::vector<Device> idle;
-  std::vector<Device> busy;  // Those that --allow-busy can have.
-  std::vector<std::string> holders;
-};
-
-Pool sort_by_use(const std::vector<Device>& devices, const Machine& machine,
-                 const std::vector<Lease>& leases) {
-  Pool pool;
-  for (const Device& device : devices) {
-    const std::vector<std::string> holders = holders_of(machine, device, leases);
-    const bool locked = is_locked(machine, device);
-    if (!locked) (holders.empty() ? pool.idle : pool.busy).push_back(device);
-    for (const std::string& holder : holders) {
-      const std::string line =
-          fmt::format("{}{}: {}", name_device(device), locked ? " (exclusive mode)" : "", holder);
-      if (std::count(pool.holders.begin(), pool.holders.end(), line) == 0) {
-        pool.holders.push_back(line);
-      }
-    }
-  }
-  return pool;
-}
-
-/// `idle_anywhere` includes the GPUs that --gpu-ids leaves out.
-Finding too_busy(const Demand& demand, size_t needed, const Pool& pool, size_t usable,
-                 size_t idle_anywhere) {
-  const size_t idle = pool.idle.size();
-  std::vector<std::string> fixes;
-  if (idle_anywhere >= demand.gpus()) {
-    fixes.push_back(fmt::format("-n {} in place of --gpu-ids, to take free ones", demand.ranks));
-  }
-  if (idle >= demand.each) fixes.push_back(fmt::format("-n {}", idle / demand.each));
-  fixes.emplace_back("--wait");
-  if (idle + pool.busy.size() >= needed) fixes.emplace_back("--allow-busy");
-  const std::string shortage =
-      usable == 1 ? "it is busy"
-                  : fmt::format("{} of {} {} free", idle, usable, idle == 1 ? "is" : "are");
-  return {.id = "gpus-busy",
-          .summary = fmt::format("{}, but {}", demand.text(), shortage),
-          .evidence = pool.holders,
-          .fix = join(fixes, ", or ")};
-}
-
-/// The job's GPUs, a rank's worth after another. With --oversubscribe, maybe for fewer ranks.
-std::vector<Device> pick_gpus(const Demand& demand, std::vector<Device> usable, const Grant& grant,
-                              const Machine& machine, const PlanRequest& request,
-                              const std::vector<Lease>& leases) {
-  const Pool pool = sort_by_use(usable, machine, leases);
-  const size_t available = pool.idle.size() + (request.allow_busy ? pool.busy.size() : 0);
-  size_t needed = std::min(demand.gpus(), usable.size() - usable.size() % demand.each);
-  if (request.oversubscribe && !request.gpu_ids) needed = demand.each;
-  if (available < needed) {
-    const size_t idle_anywhere =
-        request.gpu_ids
-            ? sort_by_use(usable_devices(grant, machine, {}), machine, leases).idle.size()
-            : 0;
-    throw Refusal(too_busy(demand, needed, pool, usable.size(), idle_anywhere));
-  }
-
-  const size_t count = std::min(demand.gpus(), available - available % demand.each);
-  std::vector<Device> chosen =
-      request.gpu_ids ? pool.idle : choose_devices(machine, pool.idle, count);
-  if (request.allow_busy && (request.gpu_ids || chosen.size() < count)) {
-    const auto more =
-        request.gpu_ids ? pool.busy : choose_devices(machine, pool.busy, count - chosen.size());
-    chosen.insert(chosen.end(), more.begin(), more.end());
-  }
-  std::erase_if(usable, [&](const Device& device) {
-    return std::count(chosen.begin(), chosen.end(), device) == 0;
-  });
-  usable.resize(count);
-  return request.gpu_ids ? usable : group_devices(machine, std::move(usable), demand.each);
-}
-
 void report_grant(Plan& plan, const Grant& grant, const Machine& machine) {
   append(plan.findings, grant.findings);
   if (grant.slip) plan.findings.push_back(*grant.slip);
@@ -177,7 +91,12 @@ size_t gpus_sharing_cpus(const Grant& grant, const Machine& machine, const Envir
 Plan place_on_gpus(const Machine& machine, const PlanRequest& request,
                    const std::vector<Lease>& leases, const Environment& env) {
   Grant grant = read_grant(machine, env);
-  const std::vector<Device> usable = usable_devices(grant, machine, request);
+  std::vector<Device> usable = usable_devices(grant, machine, request);
+  // Under --visible all, the enclosing rank's mask also shows the GPUs of its peers.
+  const auto is_enclosing = [&](const Device& gpu) { return is_enclosing_ranks(gpu, env); };
+  if (!request.ranks && !request.gpu_ids && std::ranges::any_of(usable, is_enclosing)) {
+    std::erase_if(usable, std::not_fn(is_enclosing));
+  }
   Demand demand{.each = static_cast<size_t>(request.gpus_per_rank)};
   if (request.gpus_per_rank == all_gpus) demand.each = usable.size();
   const size_t seats = usable.size() / demand.each;
@@ -187,7 +106,7 @@ Plan place_on_gpus(const Machine& machine, const PlanRequest& request,
   if (seats < (request.oversubscribe ? 1 : demand.ranks)) {
     throw Refusal(too_few(demand, usable.size(), grant, request, env));
   }
-  const std::vector<Device> gpus = pick_gpus(demand, usable, grant, machine, request, leases);
+  const std::vector<Device> gpus = pick_gpus(demand, usable, grant, machine, request, leases, env);
 
   Plan plan = blank_plan(machine, request, demand.ranks);
   size_t next = 0;

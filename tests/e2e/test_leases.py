@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 
 import pytest
 from conftest import GPULAUNCH
@@ -84,6 +85,21 @@ def test_plan_reserves_nothing_but_avoids_what_is_leased(gpulaunch, hold):
 def test_a_gpulaunch_inside_a_rank_uses_that_ranks_gpu(gpulaunch):
     inner = f"{GPULAUNCH} -q --verify none printenv GPULAUNCH_GPU_UUID"
     gpulaunch(*QUICK, "-n", 4, "sh", "-c", f'test "$({inner})" = "$GPULAUNCH_GPU_UUID"')
+
+
+def test_a_gpulaunch_inside_a_rank_that_sees_all_takes_that_ranks_gpu_alone(gpulaunch):
+    inner = f"{GPULAUNCH} -q --verify none printenv GPULAUNCH_GPU_UUID"
+    script = f'test "$({inner})" = "$GPULAUNCH_GPU_UUID"'
+    gpulaunch(*QUICK, "--visible", "all", "-n", 2, "sh", "-c", script)
+
+
+def test_a_rank_that_computes_on_its_gpu_does_not_keep_its_own_gpulaunch_off_it(gpulaunch):
+    outer = gpulaunch.write("outer.py", """import ctypes, subprocess, sys
+cuda, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+assert cuda.cuInit(0) == cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
+sys.exit(subprocess.call(sys.argv[1:]))""")
+    result = gpulaunch(*QUICK, "-n", 1, sys.executable, outer, GPULAUNCH, "echo", "inner")
+    assert result.stdout == "inner\n"
 
 
 def test_a_schedulers_grant_overrides_a_lease(gpulaunch, hold):
