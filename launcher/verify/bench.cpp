@@ -36,6 +36,8 @@ Finding explain(const Trouble& trouble, const Reports& reports) {
 }
 
 bool is_of_the_pair(const Trouble& trouble) {
+  // A size that does not fit in memory would fail every pair alike.
+  if (trouble.finding.summary.starts_with("cuMemAlloc")) return false;
   return trouble.step >= verifier::Step::comm_init && trouble.kind != TroubleKind::cut_short;
 }
 

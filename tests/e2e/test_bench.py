@@ -87,6 +87,7 @@ def test_a_pair_that_fails_is_named_and_the_rest_are_still_measured(gpulaunch):
 
 def test_a_size_that_does_not_fit_says_what_to_change(gpulaunch):
     assert "smaller -e" in gpulaunch("bench", *PCIE, "-b", "900G", status=1).stderr
+    assert gpulaunch.json("bench", *PCIE, "--pairs", "-e", "900G", status=1)["failed_pairs"] == []
 
 
 def test_without_nccl_there_is_nothing_to_measure(gpulaunch):
