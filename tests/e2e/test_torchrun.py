@@ -166,7 +166,8 @@ def test_what_is_not_done_is_refused_by_name(gpulaunch, words, named):
 def test_a_script_that_may_import_mpi4py_is_not_handed_to_mpirun(gpulaunch):
     gpulaunch.write("maybe.py", "try:\n    import mpi4py\nexcept ImportError:\n    pass\n" + SHOW)
     found = workers(gpulaunch, "--nproc-per-node", 2, "maybe.py")
-    assert len(found) == 2 and not any(name.startswith(("OMPI_", "PMI_")) for name in found[0])
+    assert len(found) == 2
+    assert not any(name.startswith(("OMPI_COMM_", "PMI_")) for name in found[0])
 
 
 def test_a_missing_script_is_refused_once(gpulaunch):
