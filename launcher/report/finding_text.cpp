@@ -39,6 +39,8 @@ std::string format_findings(const Findings& findings, bool colour) {
 bool wants_colour(int fd) {
   if (::isatty(fd) == 0) return false;
   const Environment env = current_environment();
+  // Open MPI gives each task a terminal for its stdout, even where the output goes to a file.
+  if (env.contains("OMPI_COMM_WORLD_RANK")) return false;
   return lookup(env, "NO_COLOR").value_or("").empty() &&
          lookup(env, "TERM").value_or("dumb") != "dumb";
 }
