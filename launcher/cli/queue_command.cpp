@@ -70,6 +70,7 @@ std::optional<std::string> option_meant(const std::string& name) {
       (bare.size() == 4 && bare.starts_with("gpu"))) {
     return "--gpu";
   }
+  if (bare == "nogpu") return "--gpu 0";
   if (bare == "gpuid" || bare == "gpuids") return "--gpu-ids";
   return closest_word(name, {"--jobs-per-gpu", "--simulate"});
 }

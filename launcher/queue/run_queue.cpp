@@ -231,6 +231,22 @@ class Queue {
   bool suspended_ = false;
 };
 
+void open_pool(std::optional<GpuPool>& pool, const QueueRequest& request) {
+  try {
+    tell(pool.emplace(request).take_findings());
+  } catch (const Refusal& refusal) {
+    // The checks speak to `run`, whose way to ask for a CPU job is not the queue's.
+    constexpr std::string_view of_run = "--no-gpu";
+    Findings findings = refusal.findings();
+    for (Finding& finding : findings) {
+      if (const size_t at = finding.fix.find(of_run); at != std::string::npos)
+        finding.fix.replace(at, of_run.size(), "--gpu 0");
+    }
+    throw Refusal(std::move(findings), refusal.status());
+  }
+  if (pool->is_simulated()) tell("gpulaunch: the queue's GPUs are SIMULATED\n");
+}
+
 }  // namespace
 
 int run_queue(const QueueRequest& request) {
@@ -238,8 +254,7 @@ int run_queue(const QueueRequest& request) {
   if (!bash) throw Failure("cannot run the jobs: they are lines for bash, which is not on PATH");
   return run_guarded([&] {
     std::optional<GpuPool> pool;
-    if (request.gpus > 0) tell(pool.emplace(request).take_findings());
-    if (pool && pool->is_simulated()) tell("gpulaunch: the queue's GPUs are SIMULATED\n");
+    if (request.gpus > 0) open_pool(pool, request);
     return Queue(request, *bash, pool ? &*pool : nullptr).run();
   });
 }

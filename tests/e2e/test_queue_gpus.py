@@ -159,3 +159,11 @@ os.rmdir(gpu)
                               ">JOB.json") for number in range(1, 5)])
     for number in range(1, 5):
         assert json.loads((tmp_path / f"{number}.json").read_text()) == [1, True]
+
+
+def test_with_no_gpu_the_fix_is_one_that_the_queue_takes(gpulaunch):
+    words = ["--simulate", "pcie-4", "a.log", "true"]
+    hidden = {"CUDA_VISIBLE_DEVICES": ""}
+    err = gpulaunch("queue", "--gpu", 1, *words, env=hidden, status=125).stderr
+    assert "--gpu 0" in err and "--no-gpu" not in err
+    assert "--gpu 0" in gpulaunch("queue", "--no-gpu", *words, status=2).stderr
