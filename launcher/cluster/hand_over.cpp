@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "launcher/cluster/role.hpp"
 #include "launcher/cluster/task_layout.hpp"
@@ -45,7 +46,7 @@ Words open_mpi_options(const HandOverInput& input, const TaskLayout& layout,
   if (input.is_root) words.emplace_back("--allow-run-as-root");
   // Open MPI 4 will not start without a remote shell, even where it needs none.
   if (!layout.leaves_this_node && !input.find("ssh") && !env.contains("OMPI_MCA_plm_rsh_agent"))
-    add(words, {"--mca", "plm_rsh_agent", "false"});
+    add(words, {"--mca", "plm_rsh_agent", "/bin/false"});
   if (!layout.hosts.empty()) {
     add(words, {"--host", spell_hosts(layout), "--map-by", "slot"});
   } else if (input.allocation) {
@@ -69,8 +70,32 @@ Words hydra_options(const HandOverInput& input, const TaskLayout& layout, const 
   return words;
 }
 
-// The step's one task on each node must get all that the job has there, whatever tasks the job was
-// asked for with. The agents end a failed job themselves, and srun must not cut the summary off.
+// The step has one task on each node, ours or mpirun's daemon. That must get all the GPUs that the
+// job has there, whatever tasks the job was asked for with. Either srun reads these variables.
+void ask_for_whole_nodes(const Allocation& allocation, const TaskLayout& layout, bool own_step,
+                         Environment& env) {
+  for (const char* name : {"SLURM_TRES_PER_TASK", "SLURM_GPUS_PER_TASK", "SLURM_NTASKS_PER_GPU",
+                           "SLURM_GPU_BIND", "SLURM_TRES_BIND"}) {
+    env.erase(name);
+  }
+  const bool takes_all_nodes = own_step && layout.nodes == allocation.nodes;
+  if (const auto total = lookup(env, "SLURM_GPUS"); total && !takes_all_nodes) {
+    // The step would ask for them all, and they are not on fewer nodes.
+    const int count = parse_integer<int>(total->substr(total->rfind(':') + 1)).value_or(0);
+    env.erase("SLURM_GPUS");
+    env.try_emplace("SLURM_GPUS_PER_NODE", std::to_string(std::max(count / allocation.nodes, 1)));
+  }
+  const std::vector<int>& gpus = allocation.gpus_of_tasks;
+  if (gpus.empty()) return;
+  const auto [fewest, most] = std::ranges::minmax(gpus);
+  if (fewest != most && takes_all_nodes) {
+    env["SLURM_GPUS"] = std::to_string(std::accumulate(gpus.begin(), gpus.end(), 0));
+  } else {
+    env["SLURM_GPUS_PER_NODE"] = std::to_string(fewest);
+  }
+}
+
+// The agents end a failed job themselves, and srun must not cut the summary off.
 Words srun_options(const TaskLayout& layout, Environment& env) {
   Words words{fmt::format("--nodes={}", layout.nodes),
               fmt::format("--ntasks={}", layout.nodes),
@@ -81,13 +106,8 @@ Words srun_options(const TaskLayout& layout, Environment& env) {
               "--wait=60",
               "--export=ALL"};
   if (env.contains("SLURM_STEP_ID")) words.emplace_back("--overlap");
-  const auto gpus = lookup(env, "SLURM_GPUS_ON_NODE");
-  if (gpus && env.contains("SLURM_GPUS_PER_TASK")) words.push_back("--gpus-per-task=" + *gpus);
-  for (const char* name :
-       {"CUDA_VISIBLE_DEVICES", "SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_TRES_PER_TASK",
-        "SLURM_GPUS_PER_TASK", "SLURM_NTASKS_PER_GPU", "SLURM_GPU_BIND", "SLURM_TRES_BIND"}) {
+  for (const char* name : {"CUDA_VISIBLE_DEVICES", "SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK"})
     env.erase(name);
-  }
   return words;
 }
 
@@ -150,7 +170,9 @@ std::optional<HandOver> plan_hand_over(const HandOverInput& input) {
   env.erase("SLURM_PTY_PORT");
 
   const bool in_slurm = input.allocation && input.allocation->scheduler == Scheduler::slurm;
-  if (in_slurm && layout->hosts.empty() && !input.mpi) {
+  const bool own_step = in_slurm && layout->hosts.empty() && !input.mpi;
+  if (in_slurm) ask_for_whole_nodes(*input.allocation, *layout, own_step, env);
+  if (own_step) {
     argv = {find_srun(input)};
     add(argv, srun_options(*layout, env));
   } else {

@@ -83,9 +83,9 @@ bool applies(const Convention& convention, const Environment& env) {
 }
 
 /// "4(x2),3" is 4, 4, 3.
-std::vector<int> slurm_tasks_per_node(const Environment& env) {
+std::vector<int> slurm_tasks_per_node(const Environment& env, std::string_view variable) {
   std::vector<int> counts;
-  const std::string text = lookup(env, "SLURM_STEP_TASKS_PER_NODE").value_or("");
+  const std::string text = lookup(env, variable).value_or("");
   for (const std::string_view entry : split(text, ',')) {
     const size_t mark = entry.find("(x");
     const auto count = parse_integer<uint16_t>(entry.substr(0, mark));
@@ -97,6 +97,15 @@ std::vector<int> slurm_tasks_per_node(const Environment& env) {
     counts.insert(counts.end(), *repeats, *count);
   }
   return counts;
+}
+
+std::vector<int> slurm_gpus_of_tasks(const Environment& env) {
+  const std::string asked = lookup(env, "SLURM_GPUS_PER_TASK").value_or("");  // "1", or "a100:1".
+  const int each = parse_integer<uint8_t>(asked.substr(asked.rfind(':') + 1)).value_or(0);
+  if (each == 0) return {};
+  std::vector<int> gpus = slurm_tasks_per_node(env, "SLURM_TASKS_PER_NODE");
+  for (int& count : gpus) count *= each;
+  return gpus;
 }
 
 std::vector<std::string> host_names(const std::string& list, bool is_file = false) {
@@ -116,7 +125,7 @@ void add_layout(OuterTask& task, const Environment& env) {
     task.local_size = task.size;
   }
   if (task.launcher != Launcher::srun) return;
-  const std::vector<int> counts = slurm_tasks_per_node(env);
+  const std::vector<int> counts = slurm_tasks_per_node(env, "SLURM_STEP_TASKS_PER_NODE");
   const int node = number_in(env, "SLURM_NODEID").value_or(-1);
   const auto nodes = number_in(env, "SLURM_STEP_NUM_NODES SLURM_NNODES");
   if (node >= 0 && node < std::ssize(counts)) {
@@ -180,7 +189,8 @@ std::optional<Allocation> find_allocation(const Environment& env, const std::str
         names, [&](const std::string& name) { return short_name(name) == short_name(hostname); });
     const int job_nodes = number_in(env, "SLURM_JOB_NUM_NODES SLURM_NNODES").value_or(1);
     return Allocation{Scheduler::slurm, std::max(job_nodes, 1),
-                      listed || names.empty() || env.contains("SLURMD_NODENAME")};
+                      listed || names.empty() || env.contains("SLURMD_NODENAME"),
+                      slurm_gpus_of_tasks(env)};
   }
   if (const auto path = lookup(env, "PBS_NODEFILE")) {
     const size_t nodes = host_names(read_file(*path).value_or(""), true).size();

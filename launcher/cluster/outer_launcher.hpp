@@ -37,6 +37,8 @@ struct Allocation {
   Scheduler scheduler{};
   int nodes = 1;
   bool includes_this_node = true;  // Not so in the shell that salloc opens on a login node.
+  /// For each node, in a job of --gpus-per-task: there Slurm gives a step only its tasks' GPUs.
+  std::vector<int> gpus_of_tasks;
 };
 
 /// Reads PBS's node file, if the environment names one.

@@ -116,6 +116,16 @@ class Placing {
     return own;
   }
 
+  void require_nodes(int nodes) const {
+    const int wanted = request_.cluster.nodes.value_or(nodes);
+    if (wanted == nodes || !role_.task || !role_.handed_over.empty()) return;
+    reject_usage(fmt::format("--nnodes is {}, but {} has started tasks on {}", wanted,
+                             role_.task->name, count_of(static_cast<size_t>(nodes), "node")),
+                 wanted == 1
+                     ? "leave it out; or add --standalone, and each task is a job of its own"
+                     : fmt::format("--nnodes {}, or start tasks on {} nodes", nodes, wanted));
+  }
+
   Seat apply() {
     std::vector<Application> applications;
     for (const std::string& text :
@@ -124,10 +134,10 @@ class Placing {
     }
     std::vector<std::string> seats;
     if (cluster_.is_first()) {
-      for (const Seat& seat :
-           assign_seats(applications, request_.plan.ranks, role_.task.has_value())) {
-        seats.push_back(encode(seat).compact());
-      }
+      const std::vector<Seat> assigned =
+          assign_seats(applications, request_.plan.ranks, role_.task.has_value());
+      require_nodes(assigned.front().nodes);
+      for (const Seat& seat : assigned) seats.push_back(encode(seat).compact());
     }
     return decode_text<Seat>(cluster_.scatter(seats, timeout_));
   }
@@ -137,6 +147,10 @@ class Placing {
     if (seat.offers.empty()) {
       JobRequest own = request_;
       own.plan.ranks = seat.ranks;
+      if (seat.nodes > 1) {
+        own.plan.ranks_option =
+            request_.plan.ranks ? "in place of -n, --nproc-per-node" : "--nproc-per-node";
+      }
       own.wait = false;
       reservation_ == Reservation::lease ? acquire(own, leases_, job_) : decide(own, leases_, job_);
     } else {

@@ -118,6 +118,7 @@ Preparation observe(const JobRequest& request, ProbeDepth depth) {
 
 PlanRequest plan_request(const JobRequest& request, const ProgramFacts& program) {
   PlanRequest placement = request.plan;
+  if (request.cluster.ranks_per_node) placement.ranks_option = "--nproc-per-node";
   if (placement.needs_all_visible.empty()) {
     placement.needs_all_visible = program.torch_import.value_or("");
   }

@@ -22,6 +22,7 @@ inline constexpr int all_gpus = 0;
 /// What is asked of one node.
 struct PlanRequest {
   std::optional<int> ranks;            // On this node. By default, as many as the GPUs allow.
+  std::string ranks_option = "-n";     // How a fix is to spell another number of them.
   std::optional<std::string> gpu_ids;  // As typed.
   bool no_gpu = false;
   int gpus_per_rank = 1;

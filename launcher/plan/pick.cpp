@@ -46,9 +46,9 @@ Finding too_busy(const Demand& demand, size_t needed, const Pool& pool, size_t u
   const size_t idle = pool.idle.size();
   std::vector<std::string> fixes;
   if (idle_anywhere >= demand.gpus()) {
-    fixes.push_back(fmt::format("-n {} in place of --gpu-ids, to take free ones", demand.ranks));
+    fixes.push_back(demand.fitted_to(demand.gpus()) + " in place of --gpu-ids, to take free ones");
   }
-  if (idle >= demand.each) fixes.push_back(fmt::format("-n {}", idle / demand.each));
+  if (idle >= demand.each) fixes.push_back(demand.fitted_to(idle));
   fixes.emplace_back("--wait");
   if (idle + pool.busy.size() >= needed) fixes.emplace_back("--allow-busy");
   const std::string shortage =

@@ -9,10 +9,15 @@ namespace gpulaunch {
 struct Demand {
   size_t ranks = 0;
   size_t each = 0;
+  std::string option;  // That counts ranks.
 
   [[nodiscard]] size_t gpus() const { return ranks * each; }
   /// "2 ranks need 4 GPUs".
   [[nodiscard]] std::string text() const;
+  /// "-n 2": the option that asks for as many ranks as so many GPUs can take.
+  [[nodiscard]] std::string fitted_to(size_t gpu_count) const {
+    return option + ' ' + std::to_string(gpu_count / each);
+  }
 };
 
 /// Whether this gpulaunch runs inside a rank of another job, and the device is that rank's.

@@ -27,7 +27,7 @@ Finding too_few(const Demand& demand, size_t usable, const Grant& grant, const P
       .id = "too-few-gpus",
       .summary = fmt::format("{}, but {} {}", demand.text(), source, count_of(usable, "GPU"))};
   std::vector<std::string> fixes;
-  fixes.push_back(usable >= demand.each ? fmt::format("-n {}", usable / demand.each)
+  fixes.push_back(usable >= demand.each ? demand.fitted_to(usable)
                                         : fmt::format("--gpus-per-rank {}", usable));
   if (!request.gpu_ids) {
     if (!grant.hidden.empty()) {
@@ -97,7 +97,7 @@ Plan place_on_gpus(const Machine& machine, const PlanRequest& request,
   if (!request.ranks && !request.gpu_ids && std::ranges::any_of(usable, is_enclosing)) {
     std::erase_if(usable, std::not_fn(is_enclosing));
   }
-  Demand demand{.each = static_cast<size_t>(request.gpus_per_rank)};
+  Demand demand{.each = static_cast<size_t>(request.gpus_per_rank), .option = request.ranks_option};
   if (request.gpus_per_rank == all_gpus) demand.each = usable.size();
   const size_t seats = usable.size() / demand.each;
   demand.ranks = request.ranks ? static_cast<size_t>(*request.ranks) : std::max<size_t>(seats, 1);
@@ -116,8 +116,10 @@ Plan place_on_gpus(const Machine& machine, const PlanRequest& request,
   if (request.gpu_ids) grant.unusable.clear();
   report_grant(plan, grant, machine);
   if (grant.mask && scheduler_request(1, env) && demand.gpus() < usable.size()) {
-    plan.findings.push_back(unused_gpus(
-        demand.gpus(), usable.size(), "leave out -n, or " + *scheduler_request(gpus.size(), env)));
+    const std::string more =
+        demand.option == "-n" ? "leave out -n" : demand.fitted_to(usable.size());
+    plan.findings.push_back(unused_gpus(demand.gpus(), usable.size(),
+                                        more + ", or " + *scheduler_request(gpus.size(), env)));
   }
   arrange_gpus(plan, machine, request);
   arrange_cpus(plan, machine, machine.allowed_cpus, request.bind,

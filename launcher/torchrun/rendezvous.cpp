@@ -68,7 +68,8 @@ void place_store(const TorchrunRequest& torchrun, JobIdentity& identity) {
     identity.master_port = endpoint.port;
     return;
   }
-  if (torchrun.master_addr) identity.master_addr = *torchrun.master_addr;
+  if (torchrun.master_addr && !torchrun.master_addr->empty())
+    identity.master_addr = *torchrun.master_addr;
   if (torchrun.master_port) identity.master_port = *torchrun.master_port;
 }
 
@@ -78,7 +79,7 @@ void meet_by_number(const TorchrunRequest& torchrun, std::optional<int> node_ran
   job.cluster.node_rank = node_rank.value_or(0);
   if (job.cluster.rendezvous) return;
   if (torchrun.master_port == 0 || torchrun.endpoint.ends_with(":0") ||
-      identity.master_addr.empty()) {
+      torchrun.master_addr == "") {
     reject_usage("several nodes need a host and a port other than 0 to meet at",
                  "--master-addr FIRST_NODE --master-port 29500");
   }

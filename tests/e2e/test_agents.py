@@ -241,6 +241,11 @@ def test_tasks_of_mpirun_share_out_the_gpus_and_leave_no_file(gpulaunch, family)
     assert result.stderr.count("verified") == 1 and not list(gpulaunch.folder.iterdir())
 
 
+def test_the_terminal_that_open_mpi_lends_a_task_brings_no_colour_into_a_log(gpulaunch):
+    out = gpulaunch(*QUICK, *SHOW, under=mpirun("openmpi", 2), env={"TERM": "xterm"}).stdout
+    assert "1/2" in out and "\x1b" not in out
+
+
 def test_plan_under_mpirun_is_one_document(gpulaunch):
     plan = json.loads(gpulaunch("plan", "--json", *QUICK, "-n", 4, under=mpirun("mpich", 2)).stdout)
     assert [rank["env"]["RANK"] for rank in plan["ranks"]] == list("0123")

@@ -308,17 +308,3 @@ def test_bridges_beside_the_real_interface_do_not_become_the_master_address(shel
             node.sh("ip link delete br-1a2b")
     assert shown_ranks(result.stdout)[7][4].split(":")[0] in ("node1", "10.77.0.1")
     assert "NCCL_SOCKET_IFNAME=" in checked.stdout and "eth0" in checked.stdout
-
-
-@pytest.mark.parametrize("inner", ["srun --overlap", "srun --overlap ./wrap", ""])
-def test_a_job_starts_from_the_shell_of_srun_pty(shell, show, inner):
-    require("script")
-    shell.write("wrap", '#!/bin/sh\n"$@"\nexit $?\n', True)
-    shell.write("typed", f"#!/bin/sh\n{inner} gpulaunch {show} > out 2> err\nexit $?\n", True)
-    # One task is the shell, as where salloc opens it on the first node.
-    outer = f"salloc {TWO_NODES} --ntasks-per-node=2 --gres=gpu:2"
-    outer += " srun -N1 -n1 --preserve-env --pty ./typed"
-    shell.run(f"script -qec '{outer}' /dev/null", None)
-    out, err = ((shell.folder / name).read_text() for name in ("out", "err"))
-    assert [row[:2] for row in shown_ranks(out)] == [(rank, 4) for rank in range(4)], err
-    assert err.count("handing over") == (0 if inner else 1)

@@ -170,6 +170,11 @@ def test_a_script_that_may_import_mpi4py_is_not_handed_to_mpirun(gpulaunch):
     assert not any(name.startswith(("OMPI_COMM_", "PMI_")) for name in found[0])
 
 
+def test_a_fix_names_torchruns_option_for_the_number_of_workers(gpulaunch):
+    words = ["--simulate", "workstation-2", "--nproc_per_node=4", "--no-python", "true"]
+    assert "fix: --nproc-per-node 2," in gpulaunch("torchrun", *words, status=125).stderr
+
+
 def test_a_missing_script_is_refused_once(gpulaunch):
     assert (
         gpulaunch("torchrun", "--nproc-per-node", 4, "no.py", status=127).stderr.count("no.py") == 1
