@@ -181,6 +181,15 @@ std::optional<OuterTask> find_outer_task(const Environment& env) {
   return std::nullopt;
 }
 
+std::optional<int> find_task_among(int tasks, const Environment& env) {
+  try {
+    const auto task = find_outer_task(env);
+    return task && task->size == tasks ? std::optional(task->rank) : std::nullopt;
+  } catch (const Refusal&) {
+    return std::nullopt;
+  }
+}
+
 std::optional<Allocation> find_allocation(const Environment& env, const std::string& hostname) {
   if (env.contains("GPULAUNCH_RANK")) return std::nullopt;
   if (env.contains("SLURM_JOB_ID")) {

@@ -30,6 +30,10 @@ struct OuterTask {
 /// Refusal if the launcher's variables contradict each other.
 std::optional<OuterTask> find_outer_task(const Environment& env);
 
+/// This task's number, if it is one of exactly so many. Variables that make no sense are passed
+/// over.
+std::optional<int> find_task_among(int tasks, const Environment& env);
+
 enum class Scheduler { slurm, pbs, lsf };
 
 /// The nodes of the batch job that this process is in.

@@ -82,6 +82,7 @@ Role choose_role(const ClusterRequest& request, const Environment& env) {
     meeting.size = request.nodes.value_or(1);
     meeting.any_index = request.any_node_rank;
     role.by_hand = meeting.size > 1;
+    role.has_own_log = role.by_hand && !find_task_among(meeting.size, env);
   } else if (const auto task = find_outer_task(env)) {
     role.task = task;
     meeting.index = task->rank;

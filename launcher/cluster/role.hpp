@@ -16,7 +16,8 @@ inline constexpr const char* hand_over_variable = "GPULAUNCH_HAND_OVER";
 /// This gpulaunch's part in a job.
 struct Role {
   std::optional<OuterTask> task;  // If another launcher started it, and numbers it.
-  bool by_hand = false;           // --node-rank numbers it, and its output is its own.
+  bool by_hand = false;           // --node-rank numbers it.
+  bool has_own_log = false;       // Nobody who reads its output sees the first agent's.
   std::string handed_over;        // The value of hand_over_variable.
   Meeting meeting;
   Findings findings;

@@ -45,7 +45,7 @@ int end_together(const Refusal& refusal, const Role& role, Cluster& cluster) {
   cluster.abort(as_abort(refusal, cluster));
   const Abort abort = cluster.aborted().value_or(Abort{});
   const bool first_knows = cluster.leave();
-  if (cluster.is_first() || role.by_hand || (!first_knows && speaks_in_place_of_first(role))) {
+  if (cluster.is_first() || role.has_own_log || (!first_knows && speaks_in_place_of_first(role))) {
     silence_notices(false);
     throw Refusal(abort.findings, abort.status);
   }
@@ -61,7 +61,7 @@ int meet_and_run(const JobRequest& request, const Role& role,
     };
   }
   // Before the wait, since that is when the port is open.
-  if (meeting.index == 0 || role.by_hand) tell(apply_skips(role.findings, request.skipped_ids));
+  if (meeting.index == 0 || role.has_own_log) tell(apply_skips(role.findings, request.skipped_ids));
   Cluster cluster(meeting);
   if (cluster.size() == 1) return body({role, cluster});
 

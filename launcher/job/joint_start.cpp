@@ -94,7 +94,7 @@ void describe(Fields& field, RankExit& exit) {
 JointStart::JointStart(const Preparation& job, JobSpec& spec, Duration watch_interval)
     : job_(job),
       cluster_(*job.cluster),
-      warnings_(cluster_, watch_interval, job.role->by_hand,
+      warnings_(cluster_, watch_interval, job.role->has_own_log,
                 [this](const Finding& finding) { say(finding); }),
       store_(cluster_, job.plan.world_size,
              [this](int agent, const wire::Message& message) {
@@ -210,7 +210,7 @@ Diagnosis JointStart::conclude(Outcome& outcome, Circumstances circumstances) {
   outcome.signal = verdict.signal;
   diagnosis.status = verdict.status;
   diagnosis.rank = verdict.rank;
-  if (job_.role->by_hand && !cluster_.is_first() && verdict.status != 0) {
+  if (job_.role->has_own_log && !cluster_.is_first() && verdict.status != 0) {
     tell_from_this_node(
         fmt::format("gpulaunch: the job has ended with status {}{}{}; {} has the summary\n",
                     verdict.status, verdict.headline.empty() ? "" : ": ",

@@ -139,15 +139,14 @@ void translate_rendezvous(const TorchrunRequest& torchrun, const Environment& en
   if (!cluster.join_timeout) cluster.join_timeout = settings.timeout.value_or(usual_join_timeout);
 
   // Where gpulaunch is to start the nodes, or nothing says where they meet, it does as for `run`.
-  const auto task = find_outer_task(env);
   const bool names_a_place =
       torchrun.master_addr || !torchrun.endpoint.empty() || cluster.rendezvous;
-  if (has_hosts ||
-      (!names_a_place && !torchrun.node_rank && (task || find_allocation(env, own_host_name())))) {
+  if (has_hosts || (!names_a_place && !torchrun.node_rank &&
+                    (find_outer_task(env) || find_allocation(env, own_host_name())))) {
     return;
   }
-  std::optional<int> node_rank = torchrun.node_rank;
-  if (!node_rank && task && task->size == cluster.nodes) node_rank = task->rank;
+  const std::optional<int> node_rank =
+      torchrun.node_rank ? torchrun.node_rank : find_task_among(cluster.nodes.value_or(1), env);
   if (is_fixed) return meet_by_number(torchrun, node_rank, job);
   meet_in_any_order(torchrun, node_rank, settings.is_host, cluster);
 }

@@ -82,6 +82,7 @@ def test_a_batch_script_makes_one_verified_job(shell, line, count):
     found = [" ".join(row[:3]) for row in rows(done.stdout)]
     assert found == ["0/4 0 0", "1/4 0 1", "2/4 1 0", "3/4 1 1"]
     assert len(re.findall("4 distinct GPUs on 2 nodes", done.stderr)) == 1
+    assert done.stderr.count("rank 3 ") == 1 and done.stderr.count("warning[") <= 1
 
 
 @pytest.mark.parametrize(
