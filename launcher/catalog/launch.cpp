@@ -32,7 +32,8 @@ CatalogSection launch_section() {
       {"output-not-written", "Some output could not be written",
        "A write to a log file or to stdout failed, usually for a full disk or quota. This is said "
        "once. The job goes on, what cannot be written is dropped, and writing resumes when there "
-       "is space again."},
+       "is space again. Since stdout may be data, a job that lost some of it ends with status "
+       "125."},
       {"job-timeout", "The job reached its time limit",
        "--timeout counts from when the job has its GPUs, over verification and all restarts. At "
        "the limit each rank gets SIGTERM and the grace time, and the status is 124."},

@@ -7,6 +7,7 @@
 #include "launcher/cli/print.hpp"
 #include "launcher/job/notices.hpp"
 #include "launcher/job/placing.hpp"
+#include "launcher/plan/place.hpp"
 #include "launcher/python/interpreter.hpp"
 #include "launcher/report/json_document.hpp"
 #include "launcher/report/plan_text.hpp"
@@ -30,6 +31,9 @@ int show_plan(const PlanCommand& command, const std::vector<SiteDefault>& site_d
   plan.findings = pool_findings(agent.cluster, request, job.findings);
   const bool refused = has_error(plan.findings);
   if (!agent.cluster.is_first()) return refused ? exit_status::refused : 0;
+  if (refused && request.wait && only_needs_waiting(plan)) {
+    plan.findings.back().fix = "none: run would wait here; plan --allow-busy shows a mapping";
+  }
   if (refused) plan.ranks.clear();
   if (command.json) return print(plan_document(plan).pretty(), refused ? exit_status::refused : 0);
   if (refused) throw Refusal(plan.findings);

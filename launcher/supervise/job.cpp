@@ -66,6 +66,13 @@ class Job::Running {
     outcome.elapsed = elapsed;
     outcome.exits = std::move(exits_);
     outcome.findings = std::move(findings);
+    // The ranks never saw the error, and a script would take the file for whole.
+    if (outcome.status == 0 && output.stdout_error() != 0) {
+      outcome.status = exit_status::refused;
+      outcome.findings.push_back({.id = "output-not-written",
+                                  .summary = "every rank succeeded, but stdout is incomplete",
+                                  .fix = "free some space or quota, and run the job again"});
+    }
     if (outcome.ending != Ending::success || spec.internal) {
       for (RankExit& exit : outcome.exits) output.fill_tails(exit);
     }

@@ -43,7 +43,9 @@ JobOutput::JobOutput(EventLoop& loop, const JobSpec& spec, EventLoop::Callback o
       several_(spec.world_size > 1 || spec.ranks.size() > 1),
       out_(loop, STDOUT_FILENO, [this, on_closed](int error) {
         if (error == EPIPE) return on_closed();
-        if (!out_.is_terminal()) on_write_error("stdout", error);
+        if (out_.is_terminal()) return;
+        stdout_error_ = error;
+        on_write_error("stdout", error);
       }) {
   // One file gets one writer, or their lines would mix.
   if (!same_file(STDOUT_FILENO, STDERR_FILENO)) {

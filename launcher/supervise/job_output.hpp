@@ -34,6 +34,8 @@ class JobOutput {
   /// For when the job's processes have gone. Run the loop until is_done().
   void finish();
   [[nodiscard]] bool is_done();
+  /// Why some of stdout was dropped, as an errno. 0 if none was.
+  [[nodiscard]] int stdout_error() const { return stdout_error_; }
   /// Whether stdout is a pipe that nobody reads any more.
   [[nodiscard]] static bool reader_has_gone();
 
@@ -53,6 +55,7 @@ class JobOutput {
   std::deque<RankStream> streams_;
   std::map<int, std::array<const RankStream*, 2>> by_rank_;
   size_t closed_streams_ = 0;
+  int stdout_error_ = 0;
   bool write_error_reported_ = false;
 };
 

@@ -135,6 +135,14 @@ def test_a_full_disk_is_reported_once_and_the_job_goes_on(gpulaunch):
     assert len(result.stdout.splitlines()) == 100000
 
 
+def test_a_job_whose_stdout_was_lost_runs_on_but_does_not_succeed(gpulaunch):
+    script = "seq 50000; touch done.$RANK"
+    with open("/dev/full", "w") as full:
+        result = gpulaunch(*CPU_JOB, "-n", 2, "sh", "-c", script, stdout=full, status=125)
+    assert "error[output-not-written]" in result.stderr
+    assert len(list(gpulaunch.folder.glob("done.*"))) == 2
+
+
 def test_a_log_folder_that_cannot_be_made_is_refused(gpulaunch):
     result = gpulaunch(*CPU_JOB, "-n", 1, "--log-dir", "/dev/null/x", "echo", "ran", status=125)
     assert result.stdout == "" and "error[log-dir-unusable]" in result.stderr

@@ -145,3 +145,8 @@ def test_a_refusal_that_cannot_be_skipped_says_so(gpulaunch):
 @pytest.mark.parametrize("option, meant", [("--num-gpus", "-n 2"), ("--device", "--gpu-ids 0,2")])
 def test_other_tools_options_are_offered_ours(gpulaunch, option, meant):
     assert f"fix: {meant}" in gpulaunch("plan", option, 2, status=2).stderr
+
+
+def test_plan_with_wait_says_that_run_would_wait(gpulaunch):
+    busy = gpulaunch.write("busy.json", {"format": 1, "gpus": [{"processes": [{"pid": 4200}]}]})
+    assert "run would wait" in gpulaunch("plan", "--simulate", busy, "--wait", status=125).stderr
