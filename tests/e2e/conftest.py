@@ -25,6 +25,13 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a real NVIDIA GPU")
 
 
+def example(name):
+    path = BUILD / "examples" / name
+    if not path.exists():
+        pytest.skip(f"{name} was not built: configure names the library that it lacks")
+    return path
+
+
 class Gpulaunch:
     """Calls gpulaunch in a test's own folder, with leases that no other test sees."""
 

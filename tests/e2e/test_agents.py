@@ -11,7 +11,7 @@ import struct
 import subprocess
 
 import pytest
-from conftest import BUILD, DEADLINE
+from conftest import DEADLINE, example
 
 TOKEN = "the secret of this test"
 SHOW = ["sh", "-c", "echo $RANK/$WORLD_SIZE $GROUP_RANK $CUDA_VISIBLE_DEVICES $GPULAUNCH_TOKEN"]
@@ -91,12 +91,6 @@ def mpirun(family, tasks):
     program = shutil.which(f"mpirun.{family}") or "orterun"
     extra = ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"] * (family == "openmpi")
     return ["timeout", DEADLINE - 10, program, *extra, "-n", tasks]
-
-
-def example(name):
-    if not (BUILD / "examples" / name).exists():
-        pytest.skip(f"{name} was not built")
-    return BUILD / "examples" / name
 
 
 def test_nodes_that_differ_make_one_job_and_the_first_speaks_for_it(node):

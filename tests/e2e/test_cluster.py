@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from cluster import gpu_uuid, running_cluster, shell  # noqa: F401
-from conftest import BUILD
+from conftest import example
 from namespaces import SYSTEM_PATH, wait_until
 
 TWO_NODES = "-N2 -w node1,node2"
@@ -114,12 +114,6 @@ def start_waiting(shell, way, options=""):
 
 def assert_nothing_is_left(shell):
     wait_until(lambda: not shell.cluster.leftovers(), "every process of the job ends")
-
-
-def example(name):
-    if not (BUILD / "examples" / name).exists():
-        pytest.skip(f"{name} was not built")
-    return BUILD / "examples" / name
 
 
 @pytest.fixture

@@ -5,28 +5,21 @@ import re
 import subprocess
 
 import pytest
-from conftest import BUILD, DEADLINE
+from conftest import DEADLINE, example
 
 FOUR = ("--simulate", "pcie-4", "-n", 4)
 ONE = ("--simulate", "pcie-4", "-n", 1)
 SMALL = "x,y\n" + "".join(f"{row},{row % 2}\n" for row in range(40))
 
 
-def example(name, needs):
-    path = BUILD / "examples" / name
-    if not path.exists():
-        pytest.skip(f"{name} was not built: it needs {needs}")
-    return path
-
-
 @pytest.fixture
 def trainer():
-    return example("xgb_trainer", "XGBoost 3")
+    return example("xgb_trainer")
 
 
 @pytest.fixture
 def allreduce():
-    return example("allreduce", "cudart and NCCL")
+    return example("allreduce")
 
 
 def final_metrics(output):
@@ -39,14 +32,14 @@ def saved_model(gpulaunch, name="xgb_model.json"):
 
 
 def test_hello_lists_a_different_gpu_for_each_rank(gpulaunch):
-    output = gpulaunch(*FOUR, example("hello", "GPULAUNCH_EXAMPLES")).stdout
+    output = gpulaunch(*FOUR, example("hello")).stdout
     assert len(set(re.findall(r"of 4 has (GPU-\S+)", output))) == 4
 
 
 @pytest.mark.parametrize("leaves, status", [("exit 0", 1), ("exit 3", 3)])
 def test_the_rank_that_skipped_a_collective_call_is_the_cause(gpulaunch, leaves, status):
     script = f'if [ $RANK = 1 ]; then {leaves}; fi; exec "$0"'
-    hello = example("hello", "GPULAUNCH_EXAMPLES")
+    hello = example("hello")
     said = gpulaunch("--no-gpu", "-n", 2, "sh", "-c", script, hello, status=status).stderr
     assert re.search(r"error\[rank-(left-early|failed)\]: rank 1 ", said)
 
