@@ -41,15 +41,17 @@ while [ ! -e "fail.$RANK" ]; do sleep 0.1; done
 echo "rank $RANK gives up" >&2
 exit 3
 """
+# It sends nothing. Under Slurm's PMIx, a message that reaches an Open MPI 4 rank which is still in
+# MPI_Init now and then crashes its TCP transport.
 MPI_PROGRAM = r"""
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
 int main(int argc, char** argv) {
-  int rank, size, one = 1;
+  int rank, size;
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  MPI_Allreduce(&one, &size, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+  MPI_Comm_size(MPI_COMM_WORLD, &size);
   printf("mpi %d/%d as %s on %s\n", rank, size, getenv("RANK"), getenv("CUDA_VISIBLE_DEVICES"));
   return MPI_Finalize();
 }
