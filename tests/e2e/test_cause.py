@@ -87,7 +87,9 @@ def test_explain_never_passes_control_characters_on(gpulaunch):
 
 @pytest.mark.parametrize("piece", [b"x", b"[%d] Traceback (most recent call last):\n"])
 def test_explain_needs_no_more_memory_for_a_longer_log(gpulaunch, piece):
-    explain = gpulaunch.start("explain", "-", stdin=subprocess.PIPE, text=False)
+    # AddressSanitizer would hold on to freed memory.
+    env = {"ASAN_OPTIONS": gpulaunch.env.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=1"}
+    explain = gpulaunch.start("explain", "-", stdin=subprocess.PIPE, text=False, env=env)
     peaks = []
     for step in range(64):
         numbers = range(step * 20_000, (step + 1) * 20_000)
