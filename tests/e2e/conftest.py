@@ -89,3 +89,30 @@ def gpulaunch(tmp_path):
         if process.poll() is None:
             process.kill()
             process.wait()
+
+
+@pytest.fixture
+def describe(gpulaunch):
+    """The options that simulate two healthy GPUs, but for these fields."""
+
+    def write(fields):
+        return "--simulate", gpulaunch.write(
+            "machine.json", {"format": 1, "gpus": [{}, {}], **fields}
+        )
+
+    return write
+
+
+@pytest.fixture
+def check(gpulaunch, describe):
+    """The errors and warnings of a check, as `severity[id] text`."""
+
+    def run(fields, *args, **options):
+        document = gpulaunch.json("check", *describe(fields), *args, **options)
+        return [
+            f"{f['severity']}[{f['id']}] " + " ".join([f["summary"], *f["evidence"], f["fix"]])
+            for f in document["findings"]
+            if f["severity"] != "note"
+        ]
+
+    return run

@@ -3,58 +3,17 @@
 from pathlib import Path
 
 import pytest
-
-NODES = [{"path": "/dev/nvidiactl"}, {"path": "/dev/nvidia0"}]
-DENIED = [{"path": node["path"], "error": 1} for node in NODES]
-RDMA = [{"device": "mlx5_0"}]
-INTERFACES = [
-    {"name": "lo", "addresses": ["127.0.0.1/8"]},
-    {"name": "br-5f2c", "addresses": ["172.18.0.1/16"]},
-    {"name": "veth91a", "addresses": ["fe80::1/64"]},
-    {"name": "eno1", "addresses": ["10.1.0.5/24"], "default_route": True},
-]
-TWO_NODES = {"SLURM_JOB_NUM_NODES": "2"}
-TRAINER = {"pid": 4200, "user": "ml", "command": "python old.py"}
-
-
-def fault(call, code):
-    return {"faults": [{"call": call, "error": code}]}
-
-
-def second_gpu(**health):
-    return {"gpus": [{}, {"health": health}]}
-
-
-def libcuda(folder):
-    return {
-        "libraries": {"libcuda.so.1": {"path": f"{folder}/libcuda.so.1", "search_entry": folder}}
-    }
-
-
-@pytest.fixture
-def describe(gpulaunch):
-    def write(fields):
-        return "--simulate", gpulaunch.write(
-            "machine.json", {"format": 1, "gpus": [{}, {}], **fields}
-        )
-
-    return write
-
-
-@pytest.fixture
-def check(gpulaunch, describe):
-    """The errors and warnings of a check, as `severity[id] text`."""
-
-    def run(fields, *args, **options):
-        document = gpulaunch.json("check", *describe(fields), *args, **options)
-        return [
-            f"{f['severity']}[{f['id']}] " + " ".join([f["summary"], *f["evidence"], f["fix"]])
-            for f in document["findings"]
-            if f["severity"] != "note"
-        ]
-
-    return run
-
+from described import (
+    DENIED,
+    INTERFACES,
+    NODES,
+    RDMA,
+    TRAINER,
+    TWO_NODES,
+    fault,
+    libcuda,
+    second_gpu,
+)
 
 FAULTS = {
     "error[driver-mismatch]": (
@@ -282,7 +241,7 @@ def test_a_hang_that_meets_the_overall_timeout_names_that_option(check):
 
 
 def test_an_nccl_that_refuses_two_slices_is_not_retried_with_other_settings(check):
-    *_, refusal = check({"gpus": [{"mig_slices": [{}, {}]}]}, status=1)
+    (refusal,) = check({"gpus": [{"mig_slices": [{}, {}]}]}, status=1)
     assert "MIG slices of one card" in refusal and "also fails" not in refusal
 
 
@@ -317,54 +276,6 @@ def test_every_listed_finding_can_be_skipped(gpulaunch):
     ids = [name for check in gpulaunch.json("check", "--list")["checks"] for name in check["ids"]]
     assert {name.split("[")[1].split("]")[0] for name in FAULTS} <= set(ids)
     gpulaunch("check", "--simulate", "pcie-4", "--skip-check", ",".join(ids))
-
-
-def test_node_gives_a_one_line_reason_and_needs_no_path(gpulaunch, describe):
-    sick = describe({"gpus": [{}, {}, {"lost": "GPU is lost"}]})
-    env = {"PATH": None, "HOME": None, "CUDA_VISIBLE_DEVICES": "0"}
-    result = gpulaunch("check", "--node", *sick, env=env, status=1)
-    assert result.stdout.startswith("fail: gpu-lost: GPU 2") and result.stdout.count("\n") == 1
-    assert result.stderr == ""
-
-
-def test_node_leaves_busy_gpus_alone(gpulaunch, describe):
-    busy = {
-        "gpus": [{}, {"processes": [TRAINER]}, {}],
-        "faults": [{"call": "cuDevicePrimaryCtxRetain", "gpu": 1, "error": 46}],
-    }
-    document = gpulaunch.json("check", "--node", *describe(busy), env={"GPULAUNCH_ALLOW_BUSY": "1"})
-    assert [rank["gpus"][0]["index"] for rank in document["ranks"]] == [0, 2]
-    full = describe({"gpus": [{"processes": [TRAINER]}]})
-    assert gpulaunch("check", "--node", *full).stdout.startswith("pass")
-
-
-@pytest.mark.parametrize(
-    "fields, env",
-    [
-        ({}, {"CUDA_VISIBLE_DEVICES": "NoDevFiles", "SLURM_JOB_ID": "7"}),
-        ({}, {"CUDA_VISIBLE_DEVICES": "5"}),
-        (
-            {"host": {"interfaces": INTERFACES, "rdma_ports": RDMA, "locked_memory_kib": 64}},
-            TWO_NODES,
-        ),
-        (FAULTS["error[driver-stub]"][0], {}),
-        (fault("dlopen libnccl.so.2", 1), {}),
-    ],
-)
-def test_node_is_not_drained_for_its_callers_faults(gpulaunch, describe, fields, env):
-    gpulaunch("check", "--node", *describe(fields), env=env)
-
-
-@pytest.mark.parametrize("busy, status", [(0, 1), (1, 0), (2, 0)])
-def test_node_holds_only_all_of_its_gpus_to_the_least_bandwidth(gpulaunch, describe, busy, status):
-    node = describe({"gpus": [{"processes": [TRAINER]}] * busy + [{}] * (3 - busy)})
-    line = gpulaunch("check", "--node", *node, "--min-busbw", 9000, status=status).stdout
-    assert (f"min-busbw unknown: {3 - busy} of 3 GPUs" in line) == (busy > 0)
-
-
-def test_node_is_drained_for_wrong_sums(gpulaunch, describe):
-    wrong = describe({"faults": [{"call": "ncclAllReduce", "gpu": 1, "wrong_data": True}]})
-    assert gpulaunch("check", "--node", *wrong, status=1).stdout.startswith("fail: ")
 
 
 @pytest.mark.gpu
