@@ -55,6 +55,14 @@ CatalogSection message_section() {
        "It reads RANK and its kin but was started without a launcher, or its launcher passed "
        "--local-rank, which the script does not accept. gpulaunch sets torchrun's variables, and "
        "passes no argument."},
+      {"not-enough-slots", "mpirun or srun was asked for more ranks than it has room for",
+       "Open MPI gives a host one slot for each core, or for each task that the scheduler granted, "
+       "and just one if -H names it with no count. Ask for as many tasks as ranks, or write "
+       "HOST:SLOTS. mpirun's own --oversubscribe shares cores, not GPUs."},
+      {"launcher-refused", "mpirun or Slurm would not start the job",
+       "No rank ran, so the program is not at fault. Open MPI refuses root, as in most containers, "
+       "without --allow-run-as-root. Slurm refuses a request that no node of the partition can "
+       "meet: sinfo shows what they have."},
       {"open-files-limit", "A rank ran out of file descriptors",
        "Data-loader workers pass tensors as descriptors, and NCCL holds sockets for each peer, so "
        "the usual limit of 1024 is soon met. Any user may raise it to the hard limit, which ulimit "

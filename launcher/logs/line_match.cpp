@@ -13,6 +13,21 @@ constexpr std::string_view logging_marker = "--- Logging error ---";
 constexpr std::string_view kaldi_marker = "ERROR (";
 // One byte too short for the index, so it goes in with each letter that an id can start with.
 constexpr std::string_view finding_marker = "error[";
+// An interactive shell says no more than this. With the line's end it is long enough to index.
+constexpr std::string_view killed_word = "Killed";
+constexpr std::string_view killed_marker = "Killed\n";
+constexpr std::string_view killed_crlf_marker = "Killed\r";
+
+/// The word stands alone, or straight after a progress bar that was left unfinished.
+std::optional<size_t> find_bare_killed(std::string_view line) {
+  while (line.ends_with('\r')) line.remove_suffix(1);
+  if (!line.ends_with(killed_word)) return std::nullopt;
+  line.remove_suffix(killed_word.size());
+  const std::string_view before = trim(line);
+  const bool is_bare = before.empty() || line.ends_with('\r') || before.ends_with(']') ||
+                       line.ends_with("...") || line.ends_with('%') || line.ends_with(')');
+  return is_bare ? std::optional(line.size()) : std::nullopt;
+}
 
 const std::vector<std::string>& finding_markers() {
   static const std::vector<std::string> markers = [] {
@@ -32,9 +47,9 @@ struct Vocabulary {
 
 const Vocabulary& vocabulary() {
   static const Vocabulary built = [] {
-    std::vector phrases{traceback_marker, ignored_marker,    logging_marker,
-                        kaldi_marker,     own_count_marker,  status_count_marker,
-                        ras_count_marker, report_rank_marker};
+    std::vector phrases{traceback_marker, ignored_marker,      logging_marker,   kaldi_marker,
+                        own_count_marker, status_count_marker, ras_count_marker, report_rank_marker,
+                        killed_marker,    killed_crlf_marker};
     phrases.insert(phrases.end(), finding_markers().begin(), finding_markers().end());
     std::vector<const Signature*> owners(phrases.size());
     for (const Signature& signature : signatures()) {
@@ -75,7 +90,7 @@ LineMatch match_line(std::string_view line) {
       } else if (marker.starts_with(finding_marker)) {
         match.may_be_finding = true;
       } else if (marker != kaldi_marker) {
-        match.holds_number = true;
+        match.holds_number |= marker != killed_crlf_marker;
       } else if (contains(line.substr(hit.position, 120), "():")) {
         signature = &own_error;
       }
@@ -87,6 +102,10 @@ LineMatch match_line(std::string_view line) {
     }
     return true;
   });
+  if (const auto position = find_bare_killed(line); position && match.signature == nullptr) {
+    match.signature = &signature_named("killed-from-outside");
+    match.position = *position;
+  }
   return match;
 }
 

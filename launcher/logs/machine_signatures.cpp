@@ -158,10 +158,38 @@ SignatureTable mapping_causes() {
   };
 }
 
+SignatureTable launcher_refusals() {
+  return {
+      {"not-enough-slots",
+       Weight::cause,
+       "was not started: mpirun has fewer slots than ranks",
+       "lower -n, or ask the scheduler for that many tasks (Slurm: --ntasks-per-node), or give "
+       "each "
+       "host its slots (mpirun -H a:4,b:4); to share cores, mpirun --oversubscribe",
+       {"not enough slots available", "allocated for this job are already filled"}},
+      {"not-enough-slots",
+       Weight::cause,
+       "was not started: srun was asked for more than the allocation holds",
+       "lower srun's -n or -c, or raise sbatch's --ntasks and --cpus-per-task",
+       {"More processors requested than permitted"}},
+      {"launcher-refused",
+       Weight::cause,
+       "was not started: mpirun will not run as root",
+       "run as another user, or add mpirun's --allow-run-as-root",
+       {"detected an attempt to run as root"}},
+      {"launcher-refused",
+       Weight::cause,
+       "was not started: Slurm has no such resources to give",
+       "sinfo -o '%P %c %m %G'   # shows each partition's CPUs, memory and GPUs",
+       {"Invalid generic resource (gres) specification",
+        "Requested node configuration is not available"}},
+  };
+}
+
 }  // namespace
 
 std::vector<SignatureTable> machine_signatures() {
-  return {verdicts(), driver_causes(), mapping_causes()};
+  return {verdicts(), driver_causes(), mapping_causes(), launcher_refusals()};
 }
 
 }  // namespace gpulaunch

@@ -51,6 +51,19 @@ TEST(Wordings, AreReadAsTheirKind) {
            {"program-not-found", "slurm_script: line 12: torchrun: command not found"},
            {"killed-from-outside", "Received 1 death signal, shutting down workers" +
                                        raised("SignalException: Process 7 got signal: 1")},
+           {"killed-from-outside", "epoch 1\nKilled\n$ "},
+           {"killed-from-outside", "epoch 1\r\nKilled\r\n"},
+           {"killed-from-outside", "Killed"},
+           {"killed-from-outside", " 45%|####  | 45/100 [00:10<00:12, 4.4it/s]Killed\n"},
+           {"killed-from-outside", "[1]    4711 killed     python train.py"},
+           {"killed-from-outside", "trainer-1 exited with code 137"},
+           {"nothing-recognised", "Killed 3 idle workers\nEnemies Killed\n"},
+           {"not-enough-slots", "There are not enough slots available in the system to satisfy"},
+           {"not-enough-slots", "All nodes which are allocated for this job are already filled."},
+           {"not-enough-slots", "srun: error: More processors requested than permitted"},
+           {"launcher-refused", "mpirun has detected an attempt to run as root."},
+           {"launcher-refused", "sbatch: error: Invalid generic resource (gres) specification"},
+           {"program-not-found", "mpirun was unable to find the specified executable file, and"},
            {"scheduler-ended-job", "slurmstepd: error: *** JOB 12 ON a CANCELLED AT 10:00 ***"},
            {"nothing-recognised", raised("KeyboardInterrupt")}}) {
     EXPECT_EQ(diagnosis(text).id, id) << text;
