@@ -4,6 +4,7 @@
 #include <array>
 
 #include "launcher/process/spawn.hpp"
+#include "launcher/program/conda.hpp"
 #include "launcher/program/containers.hpp"
 #include "launcher/program/elf_file.hpp"
 #include "launcher/program/launchers.hpp"
@@ -90,6 +91,17 @@ std::optional<Words> through_wrapper(Unwrapped& state, const std::string& name,
   next = skip_options(command, next + 1, syntax);
   const Words options = slice(command, 1, next);
   const Words inner = slice(command, next);
+  if (is_one_of(name, "conda mamba micromamba")) {
+    ProgramFacts& facts = state.facts;
+    const auto [prefix, sure] =
+        find_conda_environment(facts.path.empty() ? name : facts.path, options, facts.env);
+    // Any other command may come from the active environment, which conda takes off PATH.
+    if (sure && !inner.empty() && path_exists(prefix + "/bin/" + inner[0])) {
+      facts.env["PATH"] = prefix + "/bin:" + lookup(facts.env, "PATH").value_or("");
+      return inner;
+    }
+    state.prefix_hint = prefix;
+  }
   state.chosen_by = name + " run";
   if (name != "uv") {
     const Words prefixes = option_values(options, "-p --prefix");
