@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "runtime/json/codec.hpp"
-
 namespace gpulaunch {
 namespace {
 
@@ -24,6 +22,7 @@ void add_mapping(JobRecord& record, const Machine& machine, const Plan& plan,
 void add_verification(JobRecord& record, const Verification& verification) {
   record.verification = verification;
   record.curve = verification.curve;
+  record.pairs = verification.pairs;
   add_findings(record, verification.findings);
 }
 
@@ -56,12 +55,6 @@ std::string verdict_of(const JobRecord& record) {
   const bool calm = std::ranges::all_of(
       record.findings, [](const Finding& finding) { return finding.severity == Severity::note; });
   return calm ? "pass" : "warn";
-}
-
-void describe(Fields& field, PairBandwidth& pair) {
-  field("rank", pair.rank);
-  field("peer", pair.peer);
-  field("bus_gbps", pair.bus_gbps);
 }
 
 }  // namespace gpulaunch

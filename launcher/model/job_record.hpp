@@ -11,13 +11,6 @@
 
 namespace gpulaunch {
 
-/// The all-reduce between two ranks alone.
-struct PairBandwidth {
-  int rank = 0;
-  int peer = 0;
-  std::optional<double> bus_gbps;  // Nothing if it failed.
-};
-
 /// One start of the program.
 struct AttemptRecord {
   int number = 0;  // From 0.
@@ -55,7 +48,5 @@ void add_findings(JobRecord& record, const Findings& findings);
 
 /// "pass", "warn", "fail" or "unfinished".
 std::string verdict_of(const JobRecord& record);
-
-void describe(Fields& field, PairBandwidth& pair);
 
 }  // namespace gpulaunch

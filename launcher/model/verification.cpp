@@ -39,6 +39,12 @@ void describe(Fields& field, Bandwidth& bandwidth) {
   field("expected_of", bandwidth.expected_of);
 }
 
+void describe(Fields& field, PairBandwidth& pair) {
+  field("rank", pair.rank);
+  field("peer", pair.peer);
+  field("bus_gbps", pair.bus_gbps);
+}
+
 void describe(Fields& field, Verification& verification) {
   field("proved", verification.proved);
   field("simulated", verification.simulated);
@@ -52,6 +58,7 @@ void describe(Fields& field, Verification& verification) {
   field("transports", verification.transports);
   field("bandwidth", verification.bandwidth);
   field("curve", verification.curve);
+  field("pairs", verification.pairs);
   field("startup", verification.startup);
   field("agreement", verification.agreement);
   field("exclude_hosts", verification.exclude_hosts);

@@ -46,6 +46,13 @@ struct Bandwidth {
   std::string expected_of;  // The link that the expectation is for: "PCIe".
 };
 
+/// The all-reduce between two ranks alone.
+struct PairBandwidth {
+  int rank = 0;
+  int peer = 0;
+  std::optional<double> bus_gbps;  // Nothing if it failed.
+};
+
 /// What was proved of a job's GPUs. With an error among the findings, the job must not start.
 struct Verification {
   VerifyLevel proved = VerifyLevel::none;
@@ -59,7 +66,8 @@ struct Verification {
   bool checked_on_gpu = false;          // By the kernels, and not by the host.
   std::vector<std::string> transports;  // "NVLink", "P2P", "shared memory", "RDMA", "sockets"
   std::optional<Bandwidth> bandwidth;
-  std::vector<CurvePoint> curve;  // Every size that was timed.
+  std::vector<CurvePoint> curve;     // Every size that was timed.
+  std::vector<PairBandwidth> pairs;  // Those tried. A node goes by its first rank.
   std::vector<RankStartup> startup;
   std::string agreement;  // With several nodes, one line of what they have in common.
   std::vector<std::string> exclude_hosts;  // For sbatch --exclude.
@@ -70,6 +78,7 @@ void describe(Fields& field, StepTime& time);
 void describe(Fields& field, RankStartup& startup);
 void describe(Fields& field, CurvePoint& point);
 void describe(Fields& field, Bandwidth& bandwidth);
+void describe(Fields& field, PairBandwidth& pair);
 /// Without the findings, which a document lists once, at its top.
 void describe(Fields& field, Verification& verification);
 

@@ -99,7 +99,7 @@ class Conductor {
     }
   }
 
-  [[nodiscard]] Inquiry inquiry() const {
+  [[nodiscard]] Inquiry inquiry() {
     const auto run = [this](Trial trial) -> std::optional<Reports> {
       if (request_.total_timeout) {
         const double left_s = to_seconds(*request_.total_timeout - (Clock::now() - start_));
@@ -109,7 +109,7 @@ class Conductor {
       }
       return job_.run(trial);
     };
-    return {roster_, with_shorter_deadlines(trial_, reports_), job_.simulated, run};
+    return {roster_, with_shorter_deadlines(trial_, reports_), job_.simulated, run, result_.pairs};
   }
 
   void adopt(const Localised& found, Finding& finding) {
@@ -127,15 +127,26 @@ class Conductor {
            });
   }
 
-  void look_into(const Trouble& trouble) {
+  void look_into(Trouble trouble) {
+    const bool refuses_slices = is_refusal_of_slices(trouble);
+    if (refuses_slices) {
+      trouble.finding.id = "mig-shared-card";
+      trouble.finding.summary =
+          name_ranks(trouble.ranks) + " are on MIG slices of one card, which NCCL refused";
+      trouble.finding.fix =
+          "use -n 1, whole GPUs, or NCCL 2.30 or later; `gpulaunch queue` runs independent jobs on "
+          "slices";
+    } else if (request_.preflight && trouble.kind == TroubleKind::own_gpu &&
+               trouble.finding.id != "verify-timeout") {
+      trouble.finding.fix =
+          "choose other GPUs with --gpu-ids; an administrator can read the cause with `dmesg | "
+          "grep NVRM`";
+    }
     Finding finding = trouble.finding;
     const bool may_go_on = trouble.kind == TroubleKind::no_nccl ||
                            (trouble.kind == TroubleKind::nccl_start && !request_.nccl.sure);
     if (may_go_on) return go_on_without_nccl(trouble);
     if (trouble.step >= verifier::Step::unique_id) finding.evidence.push_back(name_nccl());
-    const bool refuses_slices = is_refusal_of_slices(trouble);
-    if (refuses_slices)
-      finding.fix = "this NCCL takes MIG slices of one card for one GPU: use -n 1 or whole GPUs";
     if (finding.id == "verify-timeout" && request_.total_timeout &&
         Clock::now() - start_ >= *request_.total_timeout) {
       finding.fix = "if it is only slow, raise --timeout";

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "launcher/model/verification.hpp"
 #include "launcher/verify/roster.hpp"
 #include "launcher/verify/trial.hpp"
 
@@ -18,6 +19,7 @@ struct Inquiry {
   bool simulated = false;
   /// Gives nothing once the time is up.
   std::function<std::optional<Reports>(const Trial&)> run;
+  std::vector<PairBandwidth>& pairs;  // Each pair that is tried is added.
 };
 
 struct Localised {

@@ -90,18 +90,23 @@ class PairTests {
  private:
   std::optional<PairResult> judge(PartPair pair, int group, const std::vector<int>& ranks,
                                   const Reports& reports) {
+    PairBandwidth tried{parts_[pair.first].ranks.front(), parts_[pair.second].ranks.front()};
     if (const std::optional<Trouble> trouble = find_trouble(inquiry_.roster, reports)) {
       if (trouble->kind == TroubleKind::cut_short) return std::nullopt;
       outcomes_[pair] = trouble->kind == TroubleKind::wrong_data  ? "wrong data"
                         : trouble->finding.id == "verify-timeout" ? "hangs"
                                                                   : "fails";
+      inquiry_.pairs.push_back(tried);
       return PairResult{.failed = true};
     }
     outcomes_[pair] = "passes";
     const std::vector<verifier::Sample> samples = combine_samples(reports, group);
-    if (symptom_ == Symptom::failure || samples.empty()) return PairResult{};
+    if (samples.empty()) return PairResult{};
 
     const double gbps = bus_bandwidth(samples.back(), ranks.size());
+    tried.bus_gbps = gbps;
+    inquiry_.pairs.push_back(tried);
+    if (symptom_ == Symptom::failure) return PairResult{};
     outcomes_[pair] = format_bandwidth(gbps) + (inquiry_.simulated ? " (SIMULATED)" : "");
     // Pairs on different kinds of link rightly differ, so each is set against its own kind.
     const auto expected = expect_bandwidth(

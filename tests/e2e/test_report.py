@@ -144,3 +144,15 @@ def test_the_page_of_a_benchmark_has_its_curve_or_every_pair(gpulaunch):
     gpulaunch(*bench, "--pairs", status=1)
     seen = view(gpulaunch)
     assert seen["first"].startswith("The benchmark failed") and seen["pairs"] == 6
+
+
+@pytest.mark.parametrize("effect", [{"wrong_data": True}, {"bandwidth_gbs": 0.5}])
+def test_the_pairs_that_check_tried_fill_the_matrix(gpulaunch, describe, effect):
+    bad = describe({"gpus": [{}] * 4, "faults": [{"call": "ncclAllReduce", "gpu": 2, **effect}]})
+    for name in ("check.json", "check.html"):
+        gpulaunch("check", *bad, "--strict", "--report", name, status=1)
+    pairs = json.loads((gpulaunch.folder / "check.json").read_text())["pairs"]
+    poor = [pair.get("bus_gbps", 0) < 1 for pair in pairs]
+    assert poor == [2 in (pair["rank"], pair["peer"]) for pair in pairs]
+    assert set(poor) == {True, False}
+    assert "<table class='pairs'>" in (gpulaunch.folder / "check.html").read_text()
