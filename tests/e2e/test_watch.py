@@ -53,6 +53,21 @@ def test_a_healthy_job_gets_no_warning_and_ends_with_a_line_for_each_gpu(watched
         )
 
 
+@pytest.mark.parametrize("readings", [2, 3])
+def test_the_closing_lines_need_three_readings(gpulaunch, watched, readings):
+    stops = {"call": "nvmlDeviceGetPowerUsage", "hang": True, "after_calls": readings}
+    said = watched(
+        "open_gpu(); wait_for_the_end()",
+        *("--report", "job.json"),
+        until="the driver has stopped answering",
+        gpus=[H100],
+        faults=[stops],
+    )
+    (use,) = json.loads((gpulaunch.folder / "job.json").read_text())["gpu_use"]
+    assert len(use["samples"]) == readings
+    assert ("mean GPU use" in said) == (readings == 3)
+
+
 def test_a_program_that_overwrites_its_mask_is_named_with_the_gpu_it_took(watched):
     code = "os.environ['CUDA_VISIBLE_DEVICES'] = '0'; open_gpu(0); wait_for_the_end()"
     said = watched(code, "-n", 2, until="changed CUDA_VISIBLE_DEVICES")

@@ -191,7 +191,13 @@ TEST(ClusterPreflight, EachOutlierIsNamed) {
     if (report.host == "n0") report.times[0].wall_s = 60;
   };
   std::vector<std::string> summaries;
-  for (const Finding& finding : cluster.verify().findings) summaries.push_back(finding.summary);
+  std::vector<std::string> ids;
+  for (const Finding& finding : cluster.verify().findings) {
+    summaries.push_back(finding.summary);
+    ids.push_back(finding.id);
+  }
+  EXPECT_THAT(ids, ElementsAre("node-driver-differs", "node-nccl-differs", "node-gpus-differ",
+                               "node-slow-start"));
   EXPECT_THAT(summaries, ElementsAre("n1 has driver 550.1, where 3 nodes have driver 580.1",
                                      "n3 has NCCL 2.20.5, where 3 nodes have NCCL 2.28.3",
                                      "n2 has 1 x H100, where 3 nodes have 2 x H100",
