@@ -1,12 +1,28 @@
 #include "launcher/probe/message.hpp"
 
+#include <sys/resource.h>
+
 #include <mutex>
 
 #include "runtime/base/descriptor.hpp"
+#include "runtime/base/duration.hpp"
 #include "runtime/base/text.hpp"
 #include "runtime/json/codec.hpp"
 
 namespace gpulaunch {
+namespace {
+
+std::vector<double> read_clocks() {
+  static const TimePoint start = Clock::now();
+  rusage usage{};
+  ::getrusage(RUSAGE_SELF, &usage);
+  const auto seconds = [](timeval time) {
+    return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_usec) / 1e6;
+  };
+  return {to_seconds(Clock::now() - start), seconds(usage.ru_utime), seconds(usage.ru_stime)};
+}
+
+}  // namespace
 
 void describe(Fields& field, ProbeMessage& message) {
   field("call", message.call);
@@ -20,11 +36,14 @@ void describe(Fields& field, ProbeMessage& message) {
   field("allowed_cpus", message.allowed_cpus);
   field("host", message.host);
   field("finished", message.finished);
+  field("clocks", message.clocks);
 }
 
 void send_message(int fd, const ProbeMessage& message) {
   static std::mutex mutex;
-  const std::string line = '\n' + encode(message).compact() + '\n';
+  Json json = encode(message);
+  if (message.call || message.finished) json.set("clocks", encode(read_clocks()));
+  const std::string line = '\n' + json.compact() + '\n';
   const std::lock_guard lock(mutex);
   write_all(fd, line);
 }
@@ -33,7 +52,14 @@ ProbeMessage merge_messages(std::string_view output) {
   ProbeMessage merged;
   // The last line may be cut short, and a preloaded library may print lines of its own.
   for (const std::string_view line : split(output.substr(0, output.rfind('\n') + 1), '\n')) {
-    if (line.starts_with("{\"")) decode(Json::parse(line), merged);
+    if (!line.starts_with("{\"")) continue;
+    const std::optional<std::string> call = merged.call;
+    const std::vector<double> before = merged.clocks.value_or(std::vector<double>{});
+    decode(Json::parse(line), merged);
+    const std::vector<double> now = merged.clocks.value_or(std::vector<double>{});
+    if (!call || before.size() != 3 || now.size() != 3 || now == before) continue;
+    merged.call_times.push_back(
+        {*call, now[0] - before[0], now[1] - before[1], now[2] - before[2]});
   }
   return merged;
 }

@@ -25,6 +25,9 @@ struct ProbeMessage {
   std::optional<CpuSet> allowed_cpus;
   std::optional<Host> host;
   std::optional<bool> finished;  // No driver call is in progress any more.
+  /// Wall, user and system seconds. send_message adds them to a `call` and to `finished`.
+  std::optional<std::vector<double>> clocks;
+  std::vector<CallTime> call_times;  // Not sent: merge_messages works them out.
 };
 
 /// Safe from several threads.

@@ -58,6 +58,7 @@ Machine to_machine(const ProbeMessage& answer) {
   if (answer.cores) machine.cores = *answer.cores;
   if (answer.allowed_cpus) machine.allowed_cpus = *answer.allowed_cpus;
   if (answer.host) machine.host = *answer.host;
+  machine.call_times = answer.call_times;
   if (answer.library) machine.host.libraries["libnvidia-ml.so.1"] = *answer.library;
   return machine;
 }
@@ -80,6 +81,7 @@ void add_cuda_view(Machine& machine, const ProbeMessage& answer) {
     view.uuids.push_back(spell_as_nvml(machine, device));
   }
   machine.cuda_view = std::move(view);
+  std::ranges::copy(answer.call_times, std::back_inserter(machine.call_times));
   if (answer.library) machine.host.libraries["libcuda.so.1"] = *answer.library;
 }
 

@@ -34,6 +34,14 @@ struct CudaView {
   Reading<std::string> version;    // Of the libcuda that loaded, which cuda-compat can raise.
 };
 
+/// Where the time of one driver call went. What is neither user nor system time is waiting.
+struct CallTime {
+  std::string call;
+  double wall_s = 0;
+  double user_s = 0;
+  double system_s = 0;
+};
+
 struct Machine {
   std::string hostname;
   bool simulated = false;
@@ -46,6 +54,7 @@ struct Machine {
   CpuSet allowed_cpus;                      // Those that this job may use.
   std::optional<DriverFault> health_fault;  // The GPUs were listed, but a later query hung.
   Host host;
+  std::vector<CallTime> call_times;  // Of this probe, and so no part of a machine file.
 };
 
 void describe(Fields& field, Core& core);
