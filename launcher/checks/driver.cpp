@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "launcher/checks/libraries.hpp"
+#include "launcher/plan/mask_advice.hpp"
 #include "runtime/base/error.hpp"
 #include "runtime/base/text.hpp"
 
@@ -219,6 +220,12 @@ bool is_about_the_mask(const Machine& machine, const DriverFault& fault, const E
 }  // namespace
 
 Findings check_driver(const Machine& machine, const Environment& env) {
+  // A scheduler that grants no GPU also hides them, or picks a node that has none.
+  const int* cards = known(machine.host.nvidia_pci_devices);
+  const bool has_none = machine.nvml_fault ? cards != nullptr && *cards == 0 : machine.gpus.empty();
+  if (const auto mask = lookup(env, mask_variable); has_none && mask && grants_nothing(*mask)) {
+    return {no_gpu_granted(*mask, env)};
+  }
   if (machine.nvml_fault) return {explain(machine, *machine.nvml_fault)};
   if (machine.gpus.empty()) {
     const DriverFault none{.call = "nvmlDeviceGetCount", .message = "no GPU"};
@@ -230,7 +237,7 @@ Findings check_driver(const Machine& machine, const Environment& env) {
          .fix = fmt::format("ask for GPUs (sbatch --gpus-per-node=N, docker run --gpus all); {}",
                             without_gpus)}};
   }
-  if (!machine.cuda_view || !machine.cuda_view->fault) return {};
+  if (!machine.cuda_view || !machine.cuda_view->fault) return check_driver_speed(machine);
   if (is_about_the_mask(machine, *machine.cuda_view->fault, env)) return {};
   Finding finding = explain(machine, *machine.cuda_view->fault);
   finding.skippable = true;  // A container, or a program with an RPATH, loads another libcuda.

@@ -1,4 +1,5 @@
 #include "launcher/job/bench_job.hpp"
+#include "launcher/checks/one_cause.hpp"
 
 #include "launcher/job/placing.hpp"
 #include "launcher/job/screening.hpp"
@@ -34,6 +35,7 @@ Bench bench_job(const JobRequest& request, const Agent& agent, const BenchReques
   Leases leases(job.env);
   place_job(request, agent, leases, Reservation::lease, job);
   screen_machine(request, job);
+  fold_effects({&job.findings});
   job.findings = pool_findings(agent.cluster, request, job.findings);
   add_mapping(record, job.machine, job.whole_plan, job.findings);
   if (has_error(job.findings)) throw Refusal(job.findings);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "launcher/catalog/sections.hpp"
+#include "launcher/checks/one_cause.hpp"
 #include "launcher/job/executable.hpp"
 #include "launcher/job/node_check.hpp"
 #include "launcher/job/placing.hpp"
@@ -69,6 +70,7 @@ class Examination {
     }
     if (unjudged) record({.name = "min-busbw", .unknown = unjudged});
     if (const auto& abort = agent_.cluster.aborted()) throw Refusal(abort->findings, abort->status);
+    fold_results();
     result_.machine = job_.machine;
     result_.plan = job_.cluster != nullptr ? job_.whole_plan : job_.plan;
     return result_;
@@ -80,6 +82,20 @@ class Examination {
   void record(CheckResult result) {
     result.findings = apply_skips(result.findings, request_.job.skipped_ids);
     result_.results.push_back(std::move(result));
+  }
+
+  void fold_results() {
+    std::vector<Findings*> lists;
+    std::vector<CheckResult*> troubled;
+    for (CheckResult& result : result_.results) {
+      lists.push_back(&result.findings);
+      if (!result.findings.empty()) troubled.push_back(&result);
+    }
+    fold_effects(lists);
+    // A check whose finding has gone to its cause has not passed.
+    for (CheckResult* result : troubled) {
+      if (result->findings.empty()) result->unknown = "see the cause below";
+    }
   }
 
   Obstacle examine_driver() {
@@ -151,7 +167,7 @@ std::vector<Check> preflight_checks() {
   std::vector<Check> checks{
       {"driver", "NVML and CUDA start, from the right libraries",
        "driver-missing driver-not-loaded driver-mismatch driver-stub driver-compat driver-hung "
-       "driver-failed gpu-access-denied uvm-missing fabric-manager-down no-gpus",
+       "driver-failed gpu-access-denied uvm-missing fabric-manager-down no-gpus slow-start",
        nullptr, true},
       {"mapping", "the mask, and enough free GPUs for the ranks", mapping_ids},
   };

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "launcher/checks/one_cause.hpp"
 #include "launcher/job/attempt.hpp"
 #include "launcher/job/executable.hpp"
 #include "launcher/job/notices.hpp"
@@ -45,7 +46,9 @@ void announce(const OutputRequest& output, const Preparation& job) {
     tell_from_this_node(format_plan(job.plan));
   if (output.quiet && job.plan.simulated) tell("gpulaunch: SIMULATED machine\n");
   if (output.verbose) tell(format_environments(job.whole_plan));
-  tell(job.findings, output.quiet);
+  Findings now = job.findings;
+  std::erase_if(now, awaits_verification);
+  tell(now, output.quiet);
 }
 
 Finding timeout_finding(Duration limit) {
@@ -133,7 +136,7 @@ int prepare_and_run(const JobRequest& request, const Agent& agent, Recorder& rec
     job.profiling = prepare_profiling(request.profile, job.machine, job.plan, job.env);
     append(job.findings, apply_skips(job.profiling.findings, request.skipped_ids));
   }
-  job.findings = pool_findings(agent.cluster, request, job.findings);
+  job.findings = pool_findings(agent.cluster, request, with_effects_folded(job.findings));
   add_mapping(recorder.record, job.machine, job.whole_plan, job.findings);
   if (has_error(job.findings)) throw Refusal(job.findings);
   prepare_output(request.output, job.plan.world_size);

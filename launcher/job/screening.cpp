@@ -58,7 +58,8 @@ Findings look_for_cause(const JobRequest& request, const Preparation& job, Probe
   screen_machine(request, now);
   std::erase_if(now.findings, [&](const Finding& finding) {
     // A driver that is merely slow misses this deadline too.
-    return finding.id == "driver-hung" || finding.severity == Severity::note ||
+    return finding.id == "driver-hung" || finding.id == "slow-start" ||
+           finding.severity == Severity::note ||
            std::ranges::count(job.findings, finding.id, &Finding::id) > 0;
   });
   return now.findings;

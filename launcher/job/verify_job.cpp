@@ -1,5 +1,8 @@
 #include "launcher/job/verify_job.hpp"
 
+#include <algorithm>
+
+#include "launcher/checks/one_cause.hpp"
 #include "launcher/job/notices.hpp"
 #include "launcher/job/screening.hpp"
 #include "runtime/base/text.hpp"
@@ -21,7 +24,14 @@ void verify_job(const JobRequest& request, const Preparation& job,
   VerifyRequest how = verify_request(request, job);
   how.total_timeout = time_left;
   const TimePoint start = Clock::now();
-  const Verification verification = verify_plan(job.machine, job.plan, how, job.env);
+  Verification verification = verify_plan(job.machine, job.plan, how, job.env);
+  if (job.identity.restart_count == 0) {
+    Findings held_back;
+    std::ranges::copy_if(job.findings, std::back_inserter(held_back), awaits_verification);
+    std::erase_if(record.findings, awaits_verification);
+    append(held_back, verification.findings);
+    verification.findings = with_effects_folded(held_back);
+  }
   add_verification(record, verification);
   if (request.output.verbose) {
     for (const std::string& line : startup_table(verification.startup)) tell("  " + line + "\n");
@@ -34,7 +44,7 @@ void verify_job(const JobRequest& request, const Preparation& job,
     if (time_left && Clock::now() - start >= *time_left) {
       throw Refusal(verification.findings, exit_status::timeout);
     }
-    throw Refusal(with_cause(request, job, verification.findings));
+    throw Refusal(with_effects_folded(with_cause(request, job, verification.findings)));
   }
   const std::string line = verification_line(verification);
   if (!line.empty() && !request.output.quiet) tell("gpulaunch: " + line + "\n");

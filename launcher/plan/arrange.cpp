@@ -115,7 +115,11 @@ std::vector<Device> usable_devices(const Grant& grant, const Machine& machine,
   std::vector<Device> devices =
       request.gpu_ids ? resolve_gpu_ids(*request.gpu_ids, grant, machine) : grant.devices;
 
-  Finding finding{.id = "gpu-unusable", .fix = "gpulaunch check"};
+  Finding finding{
+      .id = "gpu-unusable",
+      .fix =
+          "use other GPUs, which `gpulaunch gpus` lists; root allows compute with "
+          "nvidia-smi -c DEFAULT, and makes slices with nvidia-smi mig -cgi PROFILE -C"};
   for (const UnusableGpu& gpu : grant.unusable) {
     if (std::erase(devices, gpu.device) == 0) continue;
     finding.evidence.push_back(fmt::format("{} {}", name_device(gpu.device), gpu.reason));

@@ -13,8 +13,8 @@
 namespace gpulaunch {
 namespace {
 
-Finding too_few(const Demand& demand, size_t usable, const Grant& grant, const PlanRequest& request,
-                const Environment& env) {
+Finding too_few(const Demand& demand, size_t usable, const Grant& grant, const Machine& machine,
+                const PlanRequest& request, const Environment& env) {
   if (grant.slip && !request.gpu_ids) {
     Finding slip = *grant.slip;
     slip.severity = Severity::error;
@@ -30,17 +30,20 @@ Finding too_few(const Demand& demand, size_t usable, const Grant& grant, const P
   fixes.push_back(usable >= demand.each ? demand.fitted_to(usable)
                                         : fmt::format("--gpus-per-rank {}", usable));
   if (!request.gpu_ids) {
-    if (!grant.hidden.empty()) {
-      finding.evidence = list_devices(grant.hidden);
+    std::vector<Device> hidden = grant.hidden;
+    std::erase_if(hidden,
+                  [&](const Device& gpu) { return card_of(machine, gpu)->lost.has_value(); });
+    if (!hidden.empty()) {
+      finding.evidence = list_devices(hidden);
       finding.evidence.insert(finding.evidence.begin(),
-                              fmt::format("{} more hidden by the mask:", grant.hidden.size()));
+                              fmt::format("{} more hidden by the mask:", hidden.size()));
     }
     for (const UnusableGpu& gpu : grant.unusable) {
       finding.evidence.push_back(fmt::format("{} {}", name_device(gpu.device), gpu.reason));
     }
     if (const auto more = scheduler_request(demand.gpus(), env)) {
       fixes.push_back(*more);
-    } else if (usable + grant.hidden.size() >= demand.gpus()) {
+    } else if (usable + hidden.size() >= demand.gpus()) {
       fixes.emplace_back("unset CUDA_VISIBLE_DEVICES");
       if (parse_integer<size_t>(grant.mask.value_or("")) == demand.gpus()) {
         finding.evidence.insert(finding.evidence.begin(), std::string(mask_is_no_count));
@@ -104,7 +107,7 @@ Plan place_on_gpus(const Machine& machine, const PlanRequest& request,
 
   reject_repeats(usable, demand.each, request.oversubscribe);
   if (seats < (request.oversubscribe ? 1 : demand.ranks)) {
-    throw Refusal(too_few(demand, usable.size(), grant, request, env));
+    throw Refusal(too_few(demand, usable.size(), grant, machine, request, env));
   }
   const std::vector<Device> gpus = pick_gpus(demand, usable, grant, machine, request, leases, env);
 
