@@ -1,5 +1,7 @@
 #include "launcher/logs/line_match.hpp"
 
+#include <array>
+
 #include "launcher/logs/phrase_index.hpp"
 #include "runtime/base/text.hpp"
 
@@ -11,8 +13,10 @@ constexpr std::string_view ignored_marker = "Exception ignored ";
 constexpr std::string_view logging_marker = "--- Logging error ---";
 // Kaldi: "ERROR (nnet3-train[5.5]:Read():io.cc:12) ...". Other programs say "ERROR (" too.
 constexpr std::string_view kaldi_marker = "ERROR (";
-// One byte too short for the index, so it goes in with each letter that an id can start with.
+// One byte too short for the index, so it goes in after a line's end, or a label's.
 constexpr std::string_view finding_marker = "error[";
+constexpr auto finding_markers =
+    std::to_array<std::string_view>({"\nerror[", " error[", ":error["});
 // An interactive shell says no more than this. With the line's end it is long enough to index.
 constexpr std::string_view killed_word = "Killed";
 constexpr std::string_view killed_marker = "Killed\n";
@@ -29,16 +33,6 @@ std::optional<size_t> find_bare_killed(std::string_view line) {
   return is_bare ? std::optional(line.size()) : std::nullopt;
 }
 
-const std::vector<std::string>& finding_markers() {
-  static const std::vector<std::string> markers = [] {
-    std::vector<std::string> all;
-    for (char letter = 'a'; letter <= 'z'; ++letter)
-      all.push_back(std::string(finding_marker) + letter);
-    return all;
-  }();
-  return markers;
-}
-
 struct Vocabulary {
   std::vector<std::string_view> phrases;
   std::vector<const Signature*> owners;  // Null for a marker.
@@ -50,7 +44,7 @@ const Vocabulary& vocabulary() {
     std::vector phrases{traceback_marker, ignored_marker,      logging_marker,   kaldi_marker,
                         own_count_marker, status_count_marker, ras_count_marker, report_rank_marker,
                         killed_marker,    killed_crlf_marker};
-    phrases.insert(phrases.end(), finding_markers().begin(), finding_markers().end());
+    phrases.insert(phrases.end(), finding_markers.begin(), finding_markers.end());
     std::vector<const Signature*> owners(phrases.size());
     for (const Signature& signature : signatures()) {
       phrases.insert(phrases.end(), signature.phrases.begin(), signature.phrases.end());
@@ -76,7 +70,7 @@ bool says_more(const Signature& left, const Signature& right) {
 LineMatch match_line(std::string_view line) {
   static const Signature& own_error = signature_named("program-error");
   const Vocabulary& known = vocabulary();
-  LineMatch match;
+  LineMatch match{.may_be_finding = line.starts_with(finding_marker)};
   known.index.search(line, [&](PhraseIndex::Hit hit) {
     const Signature* signature = known.owners[hit.phrase];
     if (signature == nullptr) {
@@ -87,10 +81,8 @@ LineMatch match_line(std::string_view line) {
           match.traceback_column = hit.position;
       } else if (marker == ignored_marker || marker == logging_marker) {
         match.excuses_traceback = true;
-      } else if (marker.starts_with(finding_marker)) {
-        match.may_be_finding = true;
       } else if (marker != kaldi_marker) {
-        match.holds_number |= marker != killed_crlf_marker;
+        match.holds_number |= marker != killed_crlf_marker && !marker.ends_with(finding_marker);
       } else if (contains(line.substr(hit.position, 120), "():")) {
         signature = &own_error;
       }
@@ -102,7 +94,8 @@ LineMatch match_line(std::string_view line) {
     }
     return true;
   });
-  if (const auto position = find_bare_killed(line); position && match.signature == nullptr) {
+  if (match.signature != nullptr) return match;
+  if (const auto position = find_bare_killed(line)) {
     match.signature = &signature_named("killed-from-outside");
     match.position = *position;
   }
@@ -110,6 +103,7 @@ LineMatch match_line(std::string_view line) {
 }
 
 std::optional<size_t> find_known_phrase(std::string_view text) {
+  if (text.starts_with(finding_marker)) return 0;
   std::optional<size_t> position;
   vocabulary().index.search(text, [&](PhraseIndex::Hit hit) {
     position = hit.position;

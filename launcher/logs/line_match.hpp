@@ -18,12 +18,12 @@ struct LineMatch {
   size_t position = 0;                     // Of its phrase.
   std::optional<size_t> traceback_column;  // Where "Traceback" stands, if the line opens one.
   bool excuses_traceback = false;          // Python says that it goes on despite the next one.
-  bool may_be_finding = false;             // It has "error[x", as gpulaunch's own findings do.
-  bool holds_number = false;               // It has one of the markers above.
+  bool may_be_finding = false;  // It opens with "error[", as gpulaunch's own findings do.
+  bool holds_number = false;    // It has one of the markers above.
 };
 
 LineMatch match_line(std::string_view line);
-/// A position within the first line of `text` that holds a known phrase.
+/// A position within the first line of `text` that holds a known phrase, or just before that line.
 std::optional<size_t> find_known_phrase(std::string_view text);
 
 }  // namespace gpulaunch

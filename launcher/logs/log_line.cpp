@@ -1,19 +1,22 @@
 #include "launcher/logs/log_line.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "runtime/base/text.hpp"
 
 namespace gpulaunch {
 namespace {
 
-bool take(std::string_view& text, std::string_view prefix) {
-  if (!text.starts_with(prefix)) return false;
-  text.remove_prefix(prefix.size());
+// With the length known, the comparison needs no call. This runs several times for each line.
+template <size_t size>
+bool take(std::string_view& text, const char (&prefix)[size]) {
+  if (text.size() < size - 1 || std::memcmp(text.data(), prefix, size - 1) != 0) return false;
+  text.remove_prefix(size - 1);
   return true;
 }
 
-std::optional<int> take_number(std::string_view& text) {
+inline std::optional<int> take_number(std::string_view& text) {
   if (text.empty() || text.front() < '0' || text.front() > '9') return std::nullopt;
   int number = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
@@ -22,7 +25,8 @@ std::optional<int> take_number(std::string_view& text) {
   return number;
 }
 
-std::optional<int> take_label(std::string_view& line) {
+inline std::optional<int> take_label(std::string_view& line) {
+  if (line.empty() || (line.front() != '[' && line.front() > '9')) return std::nullopt;
   std::string_view rest = line;
   const bool bracket = take(rest, "[");
   const bool named = bracket && (take(rest, "rank") || take(rest, "default"));
@@ -34,7 +38,7 @@ std::optional<int> take_label(std::string_view& line) {
   } else if (take(rest, ",")) {
     rank = take_number(rest);
     if (!take(rest, "]<stderr>:") && !take(rest, "]<stdout>:")) return std::nullopt;
-  } else if (!take(rest, named ? "]:" : "] ")) {
+  } else if (!(named ? take(rest, "]:") : take(rest, "] "))) {
     return std::nullopt;
   }
   // PyTorch puts a space after its label in a traceback, where indentation matters.
@@ -48,8 +52,11 @@ std::optional<int> take_label(std::string_view& line) {
 LabelledLine remove_labels(std::string_view line) {
   LabelledLine result{std::nullopt, line};
   // PyTorch's label is unmistakable, also behind a time stamp or a host's name.
-  if (const size_t at = line.substr(0, 80).find(" [rank"); at != std::string_view::npos) {
-    std::string_view rest = line.substr(at + 1);
+  const std::string_view opening = line.substr(0, 80);
+  size_t at = opening.find("[rank", 1);
+  while (at != std::string_view::npos && line[at - 1] != ' ') at = opening.find("[rank", at + 1);
+  if (at != std::string_view::npos) {
+    std::string_view rest = line.substr(at);
     if (const auto rank = take_label(rest)) result = {rank, rest};
   }
   for (int depth = 0; depth < 3; ++depth) {

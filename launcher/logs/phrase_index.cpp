@@ -22,16 +22,21 @@ PhraseIndex::PhraseIndex(std::vector<std::string_view> phrases)
     const size_t first = least_crowded_offset(phrase);
     for (size_t offset = first; offset < first + group_bytes; ++offset) {
       uint16_t& head = heads_[slot_of(&phrase[offset])];
-      entries_.push_back({static_cast<uint16_t>(number), static_cast<uint16_t>(offset), head});
+      entries_.push_back({word_of(phrase.data()), static_cast<uint16_t>(number),
+                          static_cast<uint16_t>(offset), head});
       head = static_cast<uint16_t>(entries_.size() - 1);
     }
   }
 }
 
-size_t PhraseIndex::slot_of(const char* group) {
+uint32_t PhraseIndex::word_of(const char* group) {
   uint32_t word = 0;
   std::memcpy(&word, group, sizeof word);
-  return (word * 2654435761U) >> (32 - slot_bits);
+  return word;
+}
+
+size_t PhraseIndex::slot_of(const char* group) {
+  return (word_of(group) * 2654435761U) >> (32 - slot_bits);
 }
 
 // Many phrases share "CUDA" or "error". Short chains keep a log that is full of those fast.
@@ -62,10 +67,11 @@ size_t PhraseIndex::next_candidate(std::string_view text, size_t at) const {
 std::optional<PhraseIndex::Hit> PhraseIndex::confirm(const Entry& entry, std::string_view text,
                                                      size_t at) const {
   if (entry.offset > at) return std::nullopt;
-  const std::string_view phrase = phrases_[entry.phrase];
   const size_t position = at - entry.offset;
-  if (text[position] != phrase.front() || !text.substr(position).starts_with(phrase))
+  if (word_of(&text[position]) != entry.opening ||
+      !text.substr(position).starts_with(phrases_[entry.phrase])) {
     return std::nullopt;
+  }
   return Hit{entry.phrase, position};
 }
 

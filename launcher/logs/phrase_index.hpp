@@ -38,11 +38,13 @@ class PhraseIndex {
   static constexpr size_t group_bytes = 4;
 
   struct Entry {
+    uint32_t opening = 0;  // The phrase's first group, which rules most candidates out.
     uint16_t phrase = 0;
     uint16_t offset = 0;  // Of the group within the phrase.
     uint16_t next = 0;
   };
 
+  static uint32_t word_of(const char* group);
   static size_t slot_of(const char* group);
   [[nodiscard]] size_t least_crowded_offset(std::string_view phrase) const;
   [[nodiscard]] size_t next_candidate(std::string_view text, size_t at) const;

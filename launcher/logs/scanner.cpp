@@ -96,7 +96,8 @@ RankLogs LogScanner::finish() {
 void LogScanner::scan(std::string_view block) {
   while (!block.empty()) {
     if (lines_ > last_traceback_line_ + longest_traceback_gap) tracebacks_.clear();
-    if (tracebacks_.empty()) {
+    // Errors come in runs, whose lines would otherwise be searched twice.
+    if (!std::exchange(saw_error_, false) && tracebacks_.empty()) {
       const auto phrase = find_known_phrase(block);
       const size_t skipped = phrase ? start_of_line(block, *phrase) : block.size();
       lines_ += count_line_ends(block.substr(0, skipped));
@@ -191,6 +192,7 @@ void LogScanner::read_counts(int rank, std::string_view text) {
 
 void LogScanner::record(int rank, const Signature& signature, std::string_view text,
                         const Traceback* ended) {
+  saw_error_ = true;
   const bool from_launcher =
       signature.weight == Weight::death || signature.weight == Weight::verdict;
   if (!only_rank_ && (from_launcher || rank == unlabelled)) {

@@ -72,6 +72,7 @@ class LogScanner {
   uint64_t lines_ = 0;                   // Ended so far.
   std::map<int, Traceback> tracebacks_;  // Those whose last line is still to come.
   uint64_t last_traceback_line_ = 0;
+  bool saw_error_ = false;            // In the last line.
   std::set<int> excused_;             // Those whose next traceback is not fatal.
   std::optional<int> reported_rank_;  // Whose entry of torchrun's report is being read.
   RankLogs logs_;
