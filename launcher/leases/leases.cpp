@@ -71,17 +71,16 @@ std::string_view Leases::owner_of(const std::string& uuid) const {
   return contains(enclosing_gpus_, uuid) ? enclosing_rank_ : grant_;
 }
 
-bool Leases::is_held_by_other(const std::string& name) const {
-  return std::count(held_names_.begin(), held_names_.end(), name) == 0 && name_is_bound(name);
-}
-
 std::vector<Lease> Leases::held_by_others(const std::vector<std::string>& uuids) const {
   std::vector<Lease> leases;
   std::vector<std::string> names;
   for (const std::string& uuid : uuids) {
+    std::vector<std::string> slots;
     for (int slot = 0; slot < slots_per_gpu; ++slot) {
-      const std::string name = slot_name(uuid, owner_of(uuid), slot);
-      if (!is_held_by_other(name)) continue;
+      std::string name = slot_name(uuid, owner_of(uuid), slot);
+      if (std::ranges::count(held_names_, name) == 0) slots.push_back(std::move(name));
+    }
+    for (const std::string& name : bound_among(std::move(slots))) {
       if (leases.empty()) names = list_bound_names(name_prefix);
       leases.push_back(read_holder(uuid, name, names));
     }

@@ -40,7 +40,6 @@ class Leases {
   [[nodiscard]] std::string slot_name(const std::string& uuid, std::string_view within,
                                       int slot) const;
   [[nodiscard]] std::string_view owner_of(const std::string& uuid) const;
-  [[nodiscard]] bool is_held_by_other(const std::string& name) const;
   bool hold_slot(const Lease& lease, std::string_view within, int slots);
 
   std::string scope_;

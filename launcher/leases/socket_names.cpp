@@ -12,29 +12,37 @@
 namespace gpulaunch {
 namespace {
 
-/// Calls bind or connect on a new socket. Datagram sockets can be connected to without listening.
+// A datagram socket can be connected to without listening, and can connect again and again.
+Descriptor open_socket() { return Descriptor(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)); }
+
+/// Whether `call`, which is bind or connect, succeeds.
 template <class Call>
-Descriptor open_name(std::string_view name, Call call) {
-  Descriptor socket(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  if (!socket) return socket;
+bool use_name(const Descriptor& socket, std::string_view name, Call call) {
+  if (!socket) return false;
   sockaddr_un address{.sun_family = AF_UNIX};
   const size_t length = name.copy(&address.sun_path[1], sizeof address.sun_path - 1);
   const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + length);
-  if (call(socket.get(), reinterpret_cast<const sockaddr*>(&address), size) != 0) socket.close();
-  return socket;
+  return call(socket.get(), reinterpret_cast<const sockaddr*>(&address), size) == 0;
 }
 
 }  // namespace
 
 Descriptor bind_name(std::string_view name) {
-  Descriptor socket = open_name(name, ::bind);
-  if (!socket && errno != EADDRINUSE) throw_errno("bind an abstract unix socket");
+  Descriptor socket = open_socket();
+  if (!use_name(socket, name, ::bind)) {
+    if (errno == EADDRINUSE) return {};
+    throw_errno("bind an abstract unix socket");
+  }
   // Nothing is ever read, so nobody gets to park data or descriptors here.
-  if (socket) ::shutdown(socket.get(), SHUT_RD);
+  ::shutdown(socket.get(), SHUT_RD);
   return socket;
 }
 
-bool name_is_bound(std::string_view name) { return static_cast<bool>(open_name(name, ::connect)); }
+std::vector<std::string> bound_among(std::vector<std::string> names) {
+  const Descriptor socket = open_socket();
+  std::erase_if(names, [&](const std::string& name) { return !use_name(socket, name, ::connect); });
+  return names;
+}
 
 std::vector<std::string> list_bound_names(std::string_view prefix) {
   const std::string table = read_file("/proc/net/unix").value_or("");

@@ -12,8 +12,8 @@ namespace gpulaunch {
 
 /// Holds `name`, cut to the 107 bytes that fit. Empty if it is taken. Throws Failure.
 Descriptor bind_name(std::string_view name);
-/// Asks without taking the name, even for a moment.
-bool name_is_bound(std::string_view name);
+/// Those of `names` that are bound. Asks without taking any, even for a moment.
+std::vector<std::string> bound_among(std::vector<std::string> names);
 /// Every bound name that starts with `prefix`. Some sandboxes list none.
 std::vector<std::string> list_bound_names(std::string_view prefix);
 

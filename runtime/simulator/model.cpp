@@ -90,7 +90,9 @@ const MachineFile& model() {
 
   const std::string name = variable("GPULAUNCH_SIMULATE");
   struct stat file {};
-  ::stat(name.c_str(), &file);
+  // Every driver call comes through here, and a built-in machine has no file that could change.
+  static const bool is_built_in = std::ranges::count(built_in_machine_names(), name) > 0;
+  if (!is_built_in) ::stat(name.c_str(), &file);
   const decltype(state.stamp) stamp{file.st_ino, file.st_size, file.st_mtim.tv_sec,
                                     file.st_mtim.tv_nsec};
   const std::lock_guard lock(state.mutex);
