@@ -1,6 +1,6 @@
 #include "launcher/job/bench_job.hpp"
-#include "launcher/checks/one_cause.hpp"
 
+#include "launcher/checks/one_cause.hpp"
 #include "launcher/job/placing.hpp"
 #include "launcher/job/screening.hpp"
 #include "launcher/job/verify_job.hpp"

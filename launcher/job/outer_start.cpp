@@ -11,7 +11,6 @@
 #include "launcher/job/prepare.hpp"
 #include "launcher/process/installation.hpp"
 #include "launcher/process/spawn.hpp"
-#include "launcher/program/inspect.hpp"
 #include "runtime/base/files.hpp"
 #include "runtime/base/text.hpp"
 
@@ -112,7 +111,7 @@ void hand_over_if_needed(const JobRequest& request) {
   if (!request.cluster.standalone && !request.cluster.node_rank)
     input.allocation = find_allocation(env, own_host_name());
   if (may_need_mpi(request) && std::ranges::count(request.skipped_ids, needs_launcher) == 0) {
-    input.mpi = inspect_program(request.argv, env, request.python).mpi;
+    input.mpi = program_of(request, env).mpi;
   }
   const std::optional<HandOver> hand_over = plan_hand_over(input);
   if (!hand_over) return;

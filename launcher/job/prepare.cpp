@@ -20,9 +20,11 @@ namespace {
 using namespace std::chrono_literals;
 
 Machine probe(const JobRequest& request, const Environment& env, ProbeDepth depth) {
-  ProbeRequest how{
-      .depth = request.plan.no_gpu && depth == ProbeDepth::quick ? ProbeDepth::cpus : depth,
-      .on_waiting = tell_waiting};
+  if (request.plan.no_gpu && depth == ProbeDepth::quick) {
+    const bool needs_sockets = request.plan.bind == Binding::cores || request.report;
+    depth = needs_sockets ? ProbeDepth::cpus : ProbeDepth::cores;
+  }
+  ProbeRequest how{.depth = depth, .on_waiting = tell_waiting};
   if (request.verify.timeout) how.deadline = *request.verify.timeout;
   Machine machine = probe_machine(env, how);
   clear_waiting();
@@ -104,10 +106,19 @@ Environment job_environment(const JobRequest& request) {
   return request.simulate ? simulation_environment(*request.simulate, env) : env;
 }
 
+ProgramFacts program_of(const JobRequest& request, const Environment& env) {
+  // Deciding on a hand-over asks first, and following a script's imports can take a while.
+  static std::optional<std::pair<Environment, ProgramFacts>> last;
+  if (!last || last->first != env || last->second.argv != request.argv) {
+    last.emplace(env, inspect_program(request.argv, env, request.python));
+  }
+  return last->second;
+}
+
 Preparation observe(const JobRequest& request, ProbeDepth depth) {
   reject_contradictions(request.plan);
   Preparation job{.env = job_environment(request)};
-  job.program = inspect_program(request.argv, job.env, request.python);
+  job.program = program_of(request, job.env);
   job.machine = probe(request, job.env, depth);
   job.plan.simulated = job.machine.simulated;
   if (!is_cpu_job(job.machine, request.plan, job.env)) {

@@ -34,6 +34,9 @@ struct Preparation {
 /// The inherited environment, on the simulated machine if one is asked for.
 Environment job_environment(const JobRequest& request);
 
+/// What can be read of the request's program, as it would start in `env`.
+ProgramFacts program_of(const JobRequest& request, const Environment& env);
+
 /// Reads the program and the machine. The findings are those of the driver.
 Preparation observe(const JobRequest& request, ProbeDepth depth = ProbeDepth::quick);
 

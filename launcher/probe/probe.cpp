@@ -5,9 +5,11 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "launcher/probe/message.hpp"
 #include "launcher/probe/simulation.hpp"
+#include "launcher/process/allowed_cpus.hpp"
 #include "launcher/process/capture.hpp"
 #include "launcher/process/installation.hpp"
 #include "runtime/base/error.hpp"
@@ -44,6 +46,23 @@ ProbeMessage ask(const char* question, const Environment& env, const ProbeReques
                                     : fmt::format("crashed, with status {}", captured.status),
       .timed_out = captured.timed_out};
   return answer;
+}
+
+/// Starting the child and loading hwloc would be a quarter of a short CPU job's time.
+std::optional<ProbeMessage> read_cores_from_sysfs() {
+  const CpuSet allowed = read_allowed_cpus();
+  std::vector<Core> cores;
+  std::set<int> seen;
+  for (const int cpu : allowed) {
+    if (seen.contains(cpu)) continue;
+    const auto text =
+        read_file(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
+    const auto siblings = text ? parse_ranges(trim(*text)) : std::nullopt;
+    if (!siblings || std::ranges::count(*siblings, cpu) == 0) return std::nullopt;
+    seen.insert(siblings->begin(), siblings->end());
+    cores.push_back({.cpus = *siblings});
+  }
+  return ProbeMessage{.cores = cores, .allowed_cpus = allowed};
 }
 
 Machine to_machine(const ProbeMessage& answer) {
@@ -100,8 +119,9 @@ bool libcuda_may_be_shadowed(const Environment& env) {
 Machine probe_machine(const Environment& env, const ProbeRequest& request) {
   const TimePoint start = Clock::now();
   const bool full = request.depth == ProbeDepth::full;
-  const char* question = request.depth == ProbeDepth::cpus ? "cpus" : full ? "full" : "quick";
-  Machine machine = to_machine(ask(question, env, request, start));
+  const char* question = request.depth <= ProbeDepth::cpus ? "cpus" : full ? "full" : "quick";
+  const auto cores = request.depth == ProbeDepth::cores ? read_cores_from_sysfs() : std::nullopt;
+  Machine machine = to_machine(cores ? *cores : ask(question, env, request, start));
   const bool hung = Clock::now() - start >= request.deadline;
   const bool in_doubt =
       !machine.gpus.empty() && (mask_needs_cuda(machine.gpus, env) || libcuda_may_be_shadowed(env));

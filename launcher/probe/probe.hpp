@@ -11,7 +11,8 @@
 namespace gpulaunch {
 
 enum class ProbeDepth {
-  cpus,   // No driver is loaded.
+  cores,  // Only which of the allowed CPUs share a core. It usually needs no child.
+  cpus,   // Their sockets and NUMA nodes too. No driver is loaded.
   quick,  // What a launch needs, in tens of milliseconds. CUDA is asked only where that must be.
   full,   // CUDA's view, and every fact of health, host and network.
 };

@@ -1,4 +1,4 @@
-#include "launcher/process/cpu_count.hpp"
+#include "launcher/process/allowed_cpus.hpp"
 
 #include <sched.h>
 #include <unistd.h>
@@ -7,9 +7,19 @@
 
 namespace gpulaunch {
 
+std::vector<int> read_allowed_cpus() {
+  std::vector<cpu_set_t> mask(16);  // One holds only 1,024 CPUs.
+  const size_t bytes = mask.size() * sizeof(cpu_set_t);
+  std::vector<int> cpus;
+  if (::sched_getaffinity(0, bytes, mask.data()) != 0) return cpus;
+  for (size_t cpu = 0; cpu < bytes * 8; ++cpu) {
+    if (CPU_ISSET_S(cpu, bytes, mask.data())) cpus.push_back(static_cast<int>(cpu));
+  }
+  return cpus;
+}
+
 int count_allowed_cpus() {
-  cpu_set_t allowed;
-  if (::sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+  if (const size_t allowed = read_allowed_cpus().size()) return static_cast<int>(allowed);
   return static_cast<int>(std::max(::sysconf(_SC_NPROCESSORS_ONLN), 1L));
 }
 

@@ -6,7 +6,7 @@
 #include <fstream>
 
 #include "launcher/job/notices.hpp"
-#include "launcher/process/cpu_count.hpp"
+#include "launcher/process/allowed_cpus.hpp"
 #include "launcher/process/event_loop.hpp"
 #include "launcher/process/spawn.hpp"
 #include "launcher/queue/gpu_pool.hpp"

@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "launcher/job/notices.hpp"
-#include "launcher/process/cpu_count.hpp"
+#include "launcher/process/allowed_cpus.hpp"
 #include "launcher/python/interpreter.hpp"
 #include "launcher/torchrun/rendezvous.hpp"
 #include "runtime/base/files.hpp"

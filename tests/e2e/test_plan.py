@@ -150,3 +150,12 @@ def test_other_tools_options_are_offered_ours(gpulaunch, option, meant):
 def test_plan_with_wait_says_that_run_would_wait(gpulaunch):
     busy = gpulaunch.write("busy.json", {"format": 1, "gpus": [{"processes": [{"pid": 4200}]}]})
     assert "run would wait" in gpulaunch("plan", "--simulate", busy, "--wait", status=125).stderr
+
+
+def test_a_cpu_job_counts_the_cores_that_hwloc_counts(gpulaunch):
+    # Only --bind cores asks hwloc.
+    threads = [
+        gpulaunch("--no-gpu", "--bind", bind, "printenv", "OMP_NUM_THREADS").stdout
+        for bind in ("numa", "cores")
+    ]
+    assert threads[0] == threads[1] and int(threads[0]) >= 1

@@ -1,7 +1,6 @@
 #include "launcher/probe/child/cpus.hpp"
 
 #include <hwloc.h>
-#include <sched.h>
 
 #include <memory>
 
@@ -39,17 +38,6 @@ Core describe_core(hwloc_topology_t topology, hwloc_obj_t object) {
 }
 
 }  // namespace
-
-CpuSet read_allowed_cpus() {
-  std::vector<cpu_set_t> mask(16);  // One holds only 1,024 CPUs.
-  const size_t bytes = mask.size() * sizeof(cpu_set_t);
-  CpuSet cpus;
-  if (::sched_getaffinity(0, bytes, mask.data()) != 0) return cpus;
-  for (size_t cpu = 0; cpu < bytes * 8; ++cpu) {
-    if (CPU_ISSET_S(cpu, bytes, mask.data())) cpus.push_back(static_cast<int>(cpu));
-  }
-  return cpus;
-}
 
 std::vector<Core> read_cores() {
   std::vector<Core> cores;

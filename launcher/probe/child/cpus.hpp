@@ -7,9 +7,6 @@
 
 namespace gpulaunch {
 
-/// This process's affinity.
-CpuSet read_allowed_cpus();
-
 /// Every core, through hwloc, which also reads the file named in HWLOC_XMLFILE. Empty if it fails.
 std::vector<Core> read_cores();
 

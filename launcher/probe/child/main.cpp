@@ -12,6 +12,7 @@
 #include "launcher/probe/child/host.hpp"
 #include "launcher/probe/child/kernel.hpp"
 #include "launcher/probe/message.hpp"
+#include "launcher/process/allowed_cpus.hpp"
 #include "runtime/base/error.hpp"
 
 namespace gpulaunch {
