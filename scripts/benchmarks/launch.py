@@ -11,7 +11,8 @@ import tempfile
 from pathlib import Path
 from typing import Optional
 
-from measure import GPULAUNCH, Command, medians, milliseconds, print_heading, print_row, wall_time
+from measure import (GPULAUNCH, Command, Trial, medians, milliseconds, print_heading, print_row,
+                     wall_time)
 
 SHARED = ("-n", "2", "--gpu-ids", "0", "--oversubscribe")
 VERIFIED = "gpulaunch -n 2 --oversubscribe true"
@@ -30,10 +31,8 @@ def build_minimal(folder: str) -> Optional[str]:
     return program
 
 
-def verified_sizes(folder: str) -> list[str]:
-    """The sizes that the verifier chooses here. The run also fills the caches of files and PTX."""
-    report = Path(folder, "record.json")
-    subprocess.run([GPULAUNCH, *SHARED, "--report", report, "true"], stderr=subprocess.DEVNULL)
+def verified_sizes(report: Path) -> list[str]:
+    """The sizes that the verifier chose last. It goes by the clock, so they vary between runs."""
     curve = json.loads(report.read_text())["curve"]
     if not curve:
         sys.exit(f"no all-reduce was verified: see what `{VERIFIED}` says")
@@ -53,18 +52,21 @@ def main() -> int:
     rounds = parser.parse_args().rounds
 
     with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder, "record.json")
         commands: dict[str, Command] = {
-            VERIFIED: [GPULAUNCH, *SHARED, "true"],
+            VERIFIED: [GPULAUNCH, *SHARED, "--report", str(report), "true"],
             "the same with --verify ids": [GPULAUNCH, *SHARED, "--verify", "ids", "true"],
             UNVERIFIED: [GPULAUNCH, *SHARED, "--verify", "none", "true"],
         }
-        sizes = verified_sizes(folder)
-        print(f"The all-reduce's sizes, in bytes: {' '.join(sizes)}\n")
-        if minimal := build_minimal(folder):
-            commands[MINIMAL] = [minimal, *sizes]
+        wall_time(commands[VERIFIED])  # Fills the caches of files and PTX.
+        print(f"The all-reduce's sizes at first, in bytes: {' '.join(verified_sizes(report))}\n")
         if shutil.which("torchrun"):
             commands[TORCHRUN] = ["torchrun", "--no-python", "true"]
-        trials = {name: functools.partial(wall_time, argv) for name, argv in commands.items()}
+        trials: dict[str, Trial] = {
+            name: functools.partial(wall_time, argv) for name, argv in commands.items()
+        }
+        if minimal := build_minimal(folder):
+            trials[MINIMAL] = lambda: wall_time([minimal, *verified_sizes(report)])
         times = medians(trials, rounds)
 
     print_heading("Command", f"ms, median of {rounds}")
