@@ -18,6 +18,7 @@ bool is_left_out(const std::string& place) {
   static const auto places = split_words(
       "gpus.index gpus.uuid gpus.pci gpus.minor gpus.free_mib gpus.processes gpus.links "
       "gpus.mig_slices gpus.health.temperature_c gpus.health.utilization_percent "
+      "gpus.health.rows_corrected gpus.health.rows_uncorrected "
       "gpus.health.ecc_corrected gpus.health.pcie_generation gpus.health.slowdowns "
       "host.shm_free_mib host.interfaces host.hostname_addresses host.kernel_command_line "
       "host.nccl_settings host.rdma_ports host.device_nodes host.libraries host.modules "

@@ -61,6 +61,8 @@ void describe(Fields& field, GpuLink& link) {
 void describe(Fields& field, GpuHealth& health) {
   field("remap_pending", health.remap_pending);
   field("remap_failed", health.remap_failed);
+  field("rows_corrected", health.rows_corrected);
+  field("rows_uncorrected", health.rows_uncorrected);
   field("retirement_pending", health.retirement_pending);
   field("ecc_uncorrected", health.ecc_uncorrected);
   field("ecc_corrected", health.ecc_corrected);

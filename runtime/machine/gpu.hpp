@@ -55,6 +55,8 @@ enum class Recovery { none, gpu_reset, node_reboot, drain_p2p, drain_and_reset }
 struct GpuHealth {
   Reading<bool> remap_pending;  // Of memory rows, on Ampere and later.
   Reading<bool> remap_failed;
+  Reading<int> rows_corrected;  // Remapped over the card's life, after errors of each kind.
+  Reading<int> rows_uncorrected;
   Reading<bool> retirement_pending;   // Of memory pages, before Ampere.
   Reading<uint64_t> ecc_uncorrected;  // Both counted since the driver was loaded.
   Reading<uint64_t> ecc_corrected;

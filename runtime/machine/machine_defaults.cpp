@@ -35,6 +35,8 @@ std::string invent_uuid(std::string_view prefix, const std::string& seed) {
 void complete_health(GpuHealth& health) {
   assume(health.remap_pending, false);
   assume(health.remap_failed, false);
+  assume(health.rows_corrected, 0);
+  assume(health.rows_uncorrected, 0);
   assume(health.ecc_uncorrected, 0);
   assume(health.ecc_corrected, 0);
   assume(health.recovery, Recovery::none);

@@ -75,6 +75,7 @@ HEALTHY = {
     "an idle link's downshift": second_gpu(pcie_width=4, pcie_generation=1),
     "a power cap under load": second_gpu(slowdowns=["power_cap"], utilization_percent=100),
     "corrected errors": second_gpu(ecc_corrected=4000),
+    "rows remapped long ago": second_gpu(rows_corrected=2, rows_uncorrected=1),
     "a GPU with no bridge beside a bridged pair": {
         "gpus": [{"health": {"nvlinks_up": links}} for links in (4, 4, 0)]
     },

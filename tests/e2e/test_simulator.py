@@ -90,6 +90,13 @@ def test_nvml_answers_as_the_recorded_driver_did(gpulaunch):
         assert answer.items() <= recorded[query].items(), query
 
 
+def test_remapped_rows_survive_a_snapshot(gpulaunch):
+    worn = {"format": 1, "gpus": [{**H100, "health": {"rows_corrected": 2, "rows_uncorrected": 1}}]}
+    snapshot = gpulaunch("snapshot", "--simulate", gpulaunch.write("worn.json", worn)).stdout
+    answers = Client(gpulaunch, json.loads(snapshot)).nvml()
+    assert answers["nvmlDeviceGetRemappedRows"] == {"value": [2, 1, 0, 0]}
+
+
 @pytest.mark.gpu
 def test_the_simulator_on_a_snapshot_agrees_with_the_real_driver(gpulaunch):
     snapshot = json.loads(gpulaunch("snapshot").stdout)
@@ -125,8 +132,8 @@ def test_the_all_reduce_sums_across_processes(gpulaunch, kind):
     assert results == [[11, 122]] * 3
 
 
-@pytest.mark.parametrize("operation, result", enumerate([[1, 9], [-6, 20], [3, 5], [-2, 4],
-                                                         [0.5, 4.5]]))
+@pytest.mark.parametrize("operation, result", [(0, [1, 9]), (1, [-6, 20]), (2, [3, 5]),
+                                               (3, [-2, 4]), (4, [0.5, 4.5])])
 def test_every_reduction_operation_works(gpulaunch, operation, result):
     client = Client(gpulaunch, "pcie-4")
     assert client.all_reduce("01", [[-2, 4], [3, 5]], "float16", operation) == [result] * 2

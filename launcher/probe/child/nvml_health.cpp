@@ -51,6 +51,8 @@ void read_health(const NvmlDevice& device, Gpu& gpu, bool everything) {
   GpuHealth& health = gpu.health;
   std::array<unsigned, 4> rows{};
   const Result remap = api.remapped_rows(device.handle, rows.data(), &rows[1], &rows[2], &rows[3]);
+  health.rows_corrected = device.reading<int>(remap, rows[0]);
+  health.rows_uncorrected = device.reading<int>(remap, rows[1]);
   health.remap_pending = device.reading<bool>(remap, rows[2]);
   health.remap_failed = device.reading<bool>(remap, rows[3]);
   health.retirement_pending = device.ask<bool>(api.retired_pages_pending);

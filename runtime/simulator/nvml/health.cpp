@@ -72,8 +72,8 @@ Result nvmlDeviceGetTotalEccErrors(Device device, EccError kind, EccCounter /*co
 Result nvmlDeviceGetRemappedRows(Device device, unsigned* corrected, unsigned* uncorrected,
                                  unsigned* pending, unsigned* failed) {
   return query(__func__, device, [&](const Gpu& gpu) {
-    give(corrected, 0);
-    give(uncorrected, gpu.health.remap_pending);
+    give(corrected, gpu.health.rows_corrected);
+    give(uncorrected, gpu.health.rows_uncorrected);
     give(failed, gpu.health.remap_failed);
     return give(pending, gpu.health.remap_pending);
   });
