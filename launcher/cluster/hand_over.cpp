@@ -79,11 +79,11 @@ void ask_for_whole_nodes(const Allocation& allocation, const TaskLayout& layout,
     env.erase(name);
   }
   const bool takes_all_nodes = own_step && layout.nodes == allocation.nodes;
-  if (const auto total = lookup(env, "SLURM_GPUS"); total && !takes_all_nodes) {
+  const int total = allocation.gpus_in_all;
+  if (total > 0 && !takes_all_nodes) {
     // The step would ask for them all, and they are not on fewer nodes.
-    const int count = parse_integer<int>(total->substr(total->rfind(':') + 1)).value_or(0);
     env.erase("SLURM_GPUS");
-    env.try_emplace("SLURM_GPUS_PER_NODE", std::to_string(std::max(count / allocation.nodes, 1)));
+    env.try_emplace("SLURM_GPUS_PER_NODE", std::to_string(std::max(total / allocation.nodes, 1)));
   }
   const std::vector<int>& gpus = allocation.gpus_of_tasks;
   if (gpus.empty()) return;

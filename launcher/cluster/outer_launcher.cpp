@@ -99,10 +99,26 @@ std::vector<int> slurm_tasks_per_node(const Environment& env, std::string_view v
   return counts;
 }
 
+/// The sum of a list such as "2" or "a100:2,v100:1", over the entries with one of these beginnings.
+int sum_counts(const Environment& env, std::string_view variable,
+               std::initializer_list<std::string_view> beginnings = {""}) {
+  int sum = 0;
+  const std::string list = lookup(env, variable).value_or("");
+  for (const std::string_view entry : split(list, ',')) {
+    if (std::ranges::none_of(beginnings, [&](auto start) { return entry.starts_with(start); }))
+      continue;
+    const int count = parse_integer<int>(entry.substr(entry.find_last_of(":=") + 1)).value_or(0);
+    sum = std::min(sum + std::clamp(count, 0, most_tasks), most_tasks);
+  }
+  return sum;
+}
+
 std::vector<int> slurm_gpus_of_tasks(const Environment& env) {
-  const std::string asked = lookup(env, "SLURM_GPUS_PER_TASK").value_or("");  // "1", or "a100:1".
-  const int each = parse_integer<uint8_t>(asked.substr(asked.rfind(':') + 1)).value_or(0);
-  if (each == 0) return {};
+  int each = sum_counts(env, "SLURM_GPUS_PER_TASK");
+  // From 23.11 Slurm sets only this one. The spellings are those of 23.02, 23.11 and 24.05.
+  if (each == 0)
+    each = sum_counts(env, "SLURM_TRES_PER_TASK", {"gres:gpu:", "gres/gpu:", "gres/gpu="});
+  if (each == 0 || each > UINT8_MAX) return {};
   std::vector<int> gpus = slurm_tasks_per_node(env, "SLURM_TASKS_PER_NODE");
   for (int& count : gpus) count *= each;
   return gpus;
@@ -199,7 +215,7 @@ std::optional<Allocation> find_allocation(const Environment& env, const std::str
     const int job_nodes = number_in(env, "SLURM_JOB_NUM_NODES SLURM_NNODES").value_or(1);
     return Allocation{Scheduler::slurm, std::max(job_nodes, 1),
                       listed || names.empty() || env.contains("SLURMD_NODENAME"),
-                      slurm_gpus_of_tasks(env)};
+                      slurm_gpus_of_tasks(env), sum_counts(env, "SLURM_GPUS")};
   }
   if (const auto path = lookup(env, "PBS_NODEFILE")) {
     const size_t nodes = host_names(read_file(*path).value_or(""), true).size();

@@ -43,6 +43,7 @@ struct Allocation {
   bool includes_this_node = true;  // Not so in the shell that salloc opens on a login node.
   /// For each node, in a job of --gpus-per-task: there Slurm gives a step only its tasks' GPUs.
   std::vector<int> gpus_of_tasks;
+  int gpus_in_all = 0;  // Where the job was asked for by that number.
 };
 
 /// Reads PBS's node file, if the environment names one.

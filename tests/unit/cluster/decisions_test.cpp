@@ -24,7 +24,7 @@ using testing::Not;
 Environment variables(std::string_view assignments) {
   Environment env;
   for (const std::string_view word : split_words(assignments)) {
-    std::string value(split(word, '=')[1]);
+    std::string value(word.substr(word.find('=') + 1));
     std::replace(value.begin(), value.end(), '+', ' ');
     env.emplace(split(word, '=')[0], value);
   }
@@ -122,11 +122,12 @@ struct Situation {
   std::string env;
   std::optional<MpiUse> mpi;
   ClusterRequest request;
+  std::vector<std::string> command_line{"./app"};
 };
 
-std::string hand_over(const Situation& situation) {
+std::optional<HandOver> plan_for(const Situation& situation) {
   const Environment env = variables(situation.env);
-  const auto planned = plan_hand_over({
+  return plan_hand_over({
       .request = situation.request,
       .env = env,
       .ranks = situation.ranks,
@@ -134,11 +135,28 @@ std::string hand_over(const Situation& situation) {
       .allocation = find_allocation(env, "here"),
       .mpi = situation.mpi,
       .own_path = "gpulaunch",
-      .command_line = {"./app"},
+      .command_line = situation.command_line,
       .count_local_ranks = [] { return 4; },
       .find = [](const std::string& name) { return std::pair(name, name); },
   });
+}
+
+std::string hand_over(const Situation& situation) {
+  const auto planned = plan_for(situation);
   return planned ? join(planned->argv, " ") : "none";
+}
+
+constexpr const char* two_slurm_nodes = "SLURM_JOB_ID=1 SLURM_JOB_NUM_NODES=2 ";
+
+/// What srun finds in its environment, of the variables that a job on two nodes adds or is given.
+std::string srun_reads(const std::string& assignments, Situation situation = {}) {
+  situation.env = two_slurm_nodes + assignments;
+  std::vector<std::string> found;
+  for (const auto& [name, value] : plan_for(situation).value_or(HandOver{}).env) {
+    if (name.starts_with("S") && !name.starts_with("SLURM_JOB_") && !contains(name, "TASKS"))
+      found.push_back(name + '=' + value);
+  }
+  return join(found, " ");
 }
 
 TEST(HandOver, GoesToSrunOnlyWhenTheJobLeavesThisNode) {
@@ -183,6 +201,18 @@ TEST(HandOver, GivesAnMpiProgramATaskForEachRankUnderItsOwnMpirun) {
   EXPECT_THAT(hand_over({5, "a,b", "", mpich}),
               AllOf(HasSubstr("-hosts a:3,b:2"), Not(HasSubstr("-x"))));
   EXPECT_THROW(hand_over({2, "", "", MpiUse{"./app imports MPI_Init"}}), Refusal);
+}
+
+TEST(HandOver, ReadsTheGpusOfATaskAsEachSlurmSpellsThem) {
+  const std::string tasks = "SLURM_TASKS_PER_NODE=2(x2) SLURM_";
+  for (const char* asked :
+       {"GPUS_PER_TASK=3", "GPUS_PER_TASK=a100:2,v100:1", "TRES_PER_TASK=gres:gpu:3",
+        "TRES_PER_TASK=cpu:8,gres/gpu:a100:3", "TRES_PER_TASK=cpu=8,gres/gpu=3,gres/gpumem=9",
+        "TRES_PER_TASK=gres/gpu:a100=2,gres/gpu:v100=1"}) {
+    EXPECT_EQ(srun_reads(tasks + asked), "SLURM_GPUS_PER_NODE=6") << asked;
+  }
+  EXPECT_EQ(srun_reads(tasks + "TRES_PER_TASK=cpu=8"), "");
+  EXPECT_EQ(srun_reads("SLURM_GPUS=a100:4,v100:2", {.hosts = "a,b"}), "SLURM_GPUS_PER_NODE=3");
 }
 
 TEST(ShareOut, IsEvenWhereThereIsRoom) {
