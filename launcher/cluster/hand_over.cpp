@@ -80,7 +80,9 @@ void ask_for_whole_nodes(const Allocation& allocation, const TaskLayout& layout,
   }
   const bool takes_all_nodes = own_step && layout.nodes == allocation.nodes;
   const int total = allocation.gpus_in_all;
-  if (total > 0 && !takes_all_nodes) {
+  if (total > 0 && takes_all_nodes) {
+    env.try_emplace("SLURM_GPUS", std::to_string(total));
+  } else if (total > 0) {
     // The step would ask for them all, and they are not on fewer nodes.
     env.erase("SLURM_GPUS");
     env.try_emplace("SLURM_GPUS_PER_NODE", std::to_string(std::max(total / allocation.nodes, 1)));

@@ -124,6 +124,14 @@ std::vector<int> slurm_gpus_of_tasks(const Environment& env) {
   return gpus;
 }
 
+int slurm_gpus_in_all(const Environment& env) {
+  if (const int gpus = sum_counts(env, "SLURM_GPUS"); gpus > 0) return gpus;
+  // -n with --ntasks-per-gpu asks for GPUs too, and a step inherits none of those.
+  const int tasks_each = sum_counts(env, "SLURM_NTASKS_PER_GPU");
+  if (tasks_each == 0 || env.contains("SLURM_GPUS_PER_NODE")) return 0;
+  return sum_counts(env, "SLURM_NTASKS") / tasks_each;
+}
+
 std::vector<std::string> host_names(const std::string& list, bool is_file = false) {
   std::vector<std::string> names;
   try {
@@ -215,7 +223,7 @@ std::optional<Allocation> find_allocation(const Environment& env, const std::str
     const int job_nodes = number_in(env, "SLURM_JOB_NUM_NODES SLURM_NNODES").value_or(1);
     return Allocation{Scheduler::slurm, std::max(job_nodes, 1),
                       listed || names.empty() || env.contains("SLURMD_NODENAME"),
-                      slurm_gpus_of_tasks(env), sum_counts(env, "SLURM_GPUS")};
+                      slurm_gpus_of_tasks(env), slurm_gpus_in_all(env)};
   }
   if (const auto path = lookup(env, "PBS_NODEFILE")) {
     const size_t nodes = host_names(read_file(*path).value_or(""), true).size();

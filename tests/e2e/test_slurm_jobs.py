@@ -17,6 +17,8 @@ from test_cluster import MPI_PROGRAM, TWO_NODES, require, show, shown_ranks  # n
         (f"{TWO_NODES} --ntasks-per-node=2 --gpus-per-node=2 --gpu-bind=single:1 -c4", "", "1122"),
         (f"{TWO_NODES} --gpus=6", "", "111122"),
         (f"{TWO_NODES} --gpus=8 --ntasks-per-gpu=1", "", "11112222"),
+        (f"{TWO_NODES} -n8 --ntasks-per-gpu=2", "", "1112"),
+        (f"{TWO_NODES} --gres=gpu:2 --ntasks-per-gpu=2", "", "1122"),
         ("-N3 -w node[1-3] --ntasks-per-node=2 --gpus-per-task=1", "-N 2", "1122"),
         ("-N3 -w node[1-3] --gpus=12", "-N 2", "11112222"),
     ],

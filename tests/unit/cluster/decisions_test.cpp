@@ -215,6 +215,11 @@ TEST(HandOver, ReadsTheGpusOfATaskAsEachSlurmSpellsThem) {
   EXPECT_EQ(srun_reads("SLURM_GPUS=a100:4,v100:2", {.hosts = "a,b"}), "SLURM_GPUS_PER_NODE=3");
 }
 
+TEST(HandOver, AsksForTheGpusThatATaskCountImplies) {
+  EXPECT_EQ(srun_reads("SLURM_NTASKS=8 SLURM_NTASKS_PER_GPU=2"), "SLURM_GPUS=4");
+  EXPECT_EQ(srun_reads("SLURM_NTASKS=8 SLURM_NTASKS_PER_GPU=2 SLURM_GPUS=a:4"), "SLURM_GPUS=a:4");
+}
+
 TEST(ShareOut, IsEvenWhereThereIsRoom) {
   EXPECT_THAT(share_out(7, {4, 4}), ElementsAre(4, 3));
   EXPECT_THAT(share_out(8, {2, 8}), ElementsAre(2, 6));
