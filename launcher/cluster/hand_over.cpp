@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "launcher/cluster/role.hpp"
@@ -97,6 +98,21 @@ void ask_for_whole_nodes(const Allocation& allocation, const TaskLayout& layout,
   }
 }
 
+// Drops what would make either srun place, confine or refuse a step of one task on each node.
+void forget_task_shape(Environment& env) {
+  // A count of CPUs implies --exact. A list of nodes has one entry for each of the job's tasks.
+  for (const char* name :
+       {"SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_CPUS_PER_GPU", "SLURM_EXACT",
+        "SLURM_HOSTFILE", "SLURM_ARBITRARY_NODELIST", "SLURM_DISTRIBUTION"}) {
+    env.erase(name);
+  }
+  // A job that another job submitted has that one's too. With none, a step has its job's memory.
+  constexpr std::array memory{"SLURM_MEM_PER_CPU", "SLURM_MEM_PER_GPU", "SLURM_MEM_PER_NODE"};
+  if (std::ranges::count_if(memory, [&](const char* name) { return env.contains(name); }) > 1) {
+    for (const char* name : memory) env.erase(name);
+  }
+}
+
 // The agents end a failed job themselves, and srun must not cut the summary off.
 Words srun_options(const TaskLayout& layout, Environment& env) {
   Words words{fmt::format("--nodes={}", layout.nodes),
@@ -108,8 +124,7 @@ Words srun_options(const TaskLayout& layout, Environment& env) {
               "--wait=60",
               "--export=ALL"};
   if (env.contains("SLURM_STEP_ID")) words.emplace_back("--overlap");
-  for (const char* name : {"CUDA_VISIBLE_DEVICES", "SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK"})
-    env.erase(name);
+  env.erase("CUDA_VISIBLE_DEVICES");
   return words;
 }
 
@@ -174,6 +189,7 @@ std::optional<HandOver> plan_hand_over(const HandOverInput& input) {
   const bool in_slurm = input.allocation && input.allocation->scheduler == Scheduler::slurm;
   const bool own_step = in_slurm && layout->hosts.empty() && !input.mpi;
   if (in_slurm) ask_for_whole_nodes(*input.allocation, *layout, own_step, env);
+  if (in_slurm && layout->leaves_this_node) forget_task_shape(env);
   if (own_step) {
     argv = {find_srun(input)};
     add(argv, srun_options(*layout, env));

@@ -220,6 +220,17 @@ TEST(HandOver, AsksForTheGpusThatATaskCountImplies) {
   EXPECT_EQ(srun_reads("SLURM_NTASKS=8 SLURM_NTASKS_PER_GPU=2 SLURM_GPUS=a:4"), "SLURM_GPUS=a:4");
 }
 
+TEST(HandOver, DropsWhatWouldMisplaceConfineOrRefuseTheStep) {
+  const std::string shape =
+      "SLURM_CPUS_PER_TASK=4 SLURM_CPUS_PER_GPU=4 SLURM_EXACT=1 SLURM_HOSTFILE=h "
+      "SLURM_DISTRIBUTION=arbitrary SLURM_ARBITRARY_NODELIST=a,a,b";
+  const MpiUse mpi{"./app imports MPI_Init", MpiFamily::open_mpi, "libmpi.so", "/bin/mpirun"};
+  EXPECT_EQ(srun_reads(shape + " SLURM_MEM_PER_CPU=9"), "SLURM_MEM_PER_CPU=9");
+  EXPECT_EQ(srun_reads(shape + " SLURM_MEM_PER_CPU=9 SLURM_MEM_PER_NODE=99", {.mpi = mpi}), "");
+  EXPECT_EQ(srun_reads("SLURM_CPUS_PER_TASK=4", {.mpi = mpi, .request = {.nodes = 1}}),
+            "SLURM_CPUS_PER_TASK=4");
+}
+
 TEST(ShareOut, IsEvenWhereThereIsRoom) {
   EXPECT_THAT(share_out(7, {4, 4}), ElementsAre(4, 3));
   EXPECT_THAT(share_out(8, {2, 8}), ElementsAre(2, 6));
