@@ -188,17 +188,18 @@ std::optional<HandOver> plan_hand_over(const HandOverInput& input) {
 
   const bool in_slurm = input.allocation && input.allocation->scheduler == Scheduler::slurm;
   const bool own_step = in_slurm && layout->hosts.empty() && !input.mpi;
+  // Either would take the rest for a second program, and run it.
+  if (std::ranges::count(input.command_line, ":") > 0) {
+    reject_usage(fmt::format("{} cannot pass on an argument that is a lone ':'",
+                             own_step ? "srun" : "mpirun"),
+                 "put the command in a script, and run that");
+  }
   if (in_slurm) ask_for_whole_nodes(*input.allocation, *layout, own_step, env);
   if (in_slurm && layout->leaves_this_node) forget_task_shape(env);
   if (own_step) {
     argv = {find_srun(input)};
     add(argv, srun_options(*layout, env));
   } else {
-    // mpirun would take the rest for a second program, and run it.
-    if (std::ranges::count(input.command_line, ":") > 0) {
-      reject_usage("mpirun cannot pass on an argument that is a lone ':'",
-                   "put the command in a script, and run that");
-    }
     const Mpirun mpirun =
         input.mpi ? mpirun_of_program(input, *input.mpi, layout->tasks) : any_mpirun(input);
     argv = {mpirun.path};

@@ -231,6 +231,13 @@ TEST(HandOver, DropsWhatWouldMisplaceConfineOrRefuseTheStep) {
             "SLURM_CPUS_PER_TASK=4");
 }
 
+TEST(HandOver, RefusesALoneColonWhichWouldStartASecondProgram) {
+  const std::vector<std::string> line{"./app", ":", "b"};
+  EXPECT_THROW(hand_over({.env = two_slurm_nodes, .command_line = line}), Refusal);
+  EXPECT_THROW(hand_over({.hosts = "a,b", .command_line = line}), Refusal);
+  EXPECT_EQ(hand_over({.command_line = line}), "none");
+}
+
 TEST(ShareOut, IsEvenWhereThereIsRoom) {
   EXPECT_THAT(share_out(7, {4, 4}), ElementsAre(4, 3));
   EXPECT_THAT(share_out(8, {2, 8}), ElementsAre(2, 6));
