@@ -193,6 +193,18 @@ OuterTask read_task(const Convention& convention, const Environment& env) {
   return task;
 }
 
+// In a heterogeneous job salloc sets only NAME_HET_GROUP_N, and sbatch few plain names. A step goes
+// to the first component.
+Environment with_first_component(const Environment& env) {
+  constexpr std::string_view suffix = "_HET_GROUP_0";
+  Environment plain = env;
+  for (const auto& [name, value] : env) {
+    if (name.ends_with(suffix))
+      plain.try_emplace(name.substr(0, name.size() - suffix.size()), value);
+  }
+  return plain;
+}
+
 std::string_view short_name(std::string_view host) { return host.substr(0, host.find('.')); }
 
 }  // namespace
@@ -217,13 +229,14 @@ std::optional<int> find_task_among(int tasks, const Environment& env) {
 std::optional<Allocation> find_allocation(const Environment& env, const std::string& hostname) {
   if (env.contains("GPULAUNCH_RANK")) return std::nullopt;
   if (env.contains("SLURM_JOB_ID")) {
-    const auto names = host_names(lookup(env, "SLURM_JOB_NODELIST").value_or(""));
+    const Environment job = with_first_component(env);
+    const auto names = host_names(lookup(job, "SLURM_JOB_NODELIST").value_or(""));
     const bool listed = std::ranges::any_of(
         names, [&](const std::string& name) { return short_name(name) == short_name(hostname); });
-    const int job_nodes = number_in(env, "SLURM_JOB_NUM_NODES SLURM_NNODES").value_or(1);
+    const int job_nodes = number_in(job, "SLURM_JOB_NUM_NODES SLURM_NNODES").value_or(1);
     return Allocation{Scheduler::slurm, std::max(job_nodes, 1),
                       listed || names.empty() || env.contains("SLURMD_NODENAME"),
-                      slurm_gpus_of_tasks(env), slurm_gpus_in_all(env)};
+                      slurm_gpus_of_tasks(job), slurm_gpus_in_all(job)};
   }
   if (const auto path = lookup(env, "PBS_NODEFILE")) {
     const size_t nodes = host_names(read_file(*path).value_or(""), true).size();

@@ -238,6 +238,16 @@ TEST(HandOver, RefusesALoneColonWhichWouldStartASecondProgram) {
   EXPECT_EQ(hand_over({.command_line = line}), "none");
 }
 
+TEST(HandOver, GoesToTheFirstComponentOfAHeterogeneousJob) {
+  const HandOver planned =
+      plan_for({.env = "SLURM_JOB_ID=3 SLURM_HET_SIZE=2 SLURM_JOB_NUM_NODES_HET_GROUP_0=2 "
+                       "SLURM_JOB_NUM_NODES_HET_GROUP_1=5 SLURM_JOB_NODELIST_HET_GROUP_0=n[1-2] "
+                       "SLURM_TASKS_PER_NODE_HET_GROUP_0=2(x2) SLURM_GPUS_PER_TASK_HET_GROUP_0=1"})
+          .value_or(HandOver{});
+  EXPECT_THAT(join(planned.argv, " "), HasSubstr("srun --nodes=2 "));
+  EXPECT_EQ(lookup(planned.env, "SLURM_GPUS_PER_NODE"), "2");
+}
+
 TEST(ShareOut, IsEvenWhereThereIsRoom) {
   EXPECT_THAT(share_out(7, {4, 4}), ElementsAre(4, 3));
   EXPECT_THAT(share_out(8, {2, 8}), ElementsAre(2, 6));
