@@ -41,8 +41,7 @@ std::string spell_hosts(const TaskLayout& layout) {
 }
 
 // gpulaunch binds each rank near its GPU, and counts GPUs where mpirun would count cores.
-Words open_mpi_options(const HandOverInput& input, const TaskLayout& layout,
-                       const Environment& env) {
+Words open_mpi_options(const HandOverInput& input, const TaskLayout& layout, Environment& env) {
   Words words{"-n", std::to_string(layout.tasks), "--bind-to", "none", "--oversubscribe"};
   if (input.is_root) words.emplace_back("--allow-run-as-root");
   // Open MPI 4 will not start without a remote shell, even where it needs none.
@@ -53,8 +52,14 @@ Words open_mpi_options(const HandOverInput& input, const TaskLayout& layout,
   } else if (input.allocation) {
     add(words, {"--map-by", fmt::format("ppr:{}:node", layout.most_on_a_node())});
   }
-  if (layout.leaves_this_node) {
-    for (const std::string& name : names_to_pass(input, env)) add(words, {"-x", name});
+  if (!layout.leaves_this_node) return words;
+  Words names = names_to_pass(input, env);
+  // Open MPI 4 refuses -x beside its other way to pass variables.
+  if (const auto listed = env.find("OMPI_MCA_mca_base_env_list"); listed != env.end()) {
+    if (!listed->second.empty()) names.insert(names.begin(), listed->second);
+    listed->second = join(names, lookup(env, listed->first + "_delimiter").value_or(";"));
+  } else {
+    for (const std::string& name : names) add(words, {"-x", name});
   }
   return words;
 }

@@ -248,6 +248,14 @@ TEST(HandOver, GoesToTheFirstComponentOfAHeterogeneousJob) {
   EXPECT_EQ(lookup(planned.env, "SLURM_GPUS_PER_NODE"), "2");
 }
 
+TEST(HandOver, AddsToOpenMpisListOfVariablesWhereThereIsOne) {
+  const HandOver planned =
+      plan_for({.hosts = "a,b", .env = "PATH=p OMPI_MCA_mca_base_env_list=A=1;B"})
+          .value_or(HandOver{});
+  EXPECT_THAT(planned.argv, Not(testing::Contains("-x")));
+  EXPECT_EQ(lookup(planned.env, "OMPI_MCA_mca_base_env_list"), "A=1;B;GPULAUNCH_HAND_OVER;PATH");
+}
+
 TEST(ShareOut, IsEvenWhereThereIsRoom) {
   EXPECT_THAT(share_out(7, {4, 4}), ElementsAre(4, 3));
   EXPECT_THAT(share_out(8, {2, 8}), ElementsAre(2, 6));
