@@ -32,11 +32,15 @@ void check_name(std::string_view name) {
 std::vector<std::string> expand_numbers(std::string_view list) {
   std::vector<std::string> numbers;
   for (const std::string_view range : split(list, ',')) {
-    const auto values = parse_ranges(range);
-    if (!values) throw Failure(fmt::format("'[{}]' is not a list of numbers", list));
-    const size_t width = split(range, '-').front().size();
-    for (const int value : *values) numbers.push_back(fmt::format("{:0{}}", value, width));
-    if (numbers.size() > most_hosts) throw Failure("it names too many hosts");
+    // Not parse_ranges: the number in a node's name can be far larger than any CPU's.
+    const auto ends = split(range, '-');
+    const auto first = parse_integer<uint64_t>(trim(ends.front()));
+    const auto last = parse_integer<uint64_t>(trim(ends.back()));
+    if (ends.size() > 2 || !first || !last || *first > *last)
+      throw Failure(fmt::format("'[{}]' is not a list of numbers", list));
+    if (*last - *first >= most_hosts - numbers.size()) throw Failure("it names too many hosts");
+    for (uint64_t step = 0; step <= *last - *first; ++step)
+      numbers.push_back(fmt::format("{:0{}}", *first + step, ends.front().size()));
   }
   return numbers;
 }
@@ -98,17 +102,21 @@ void read_hostfile_line(std::string_view line, HostCollector& hosts) {
   const auto words = split_words(tight);
   if (words.empty()) return;
   std::optional<int> slots;
+  std::optional<int> most_slots;
   for (size_t i = 1; i < words.size(); ++i) {
     const std::string word = to_lower(words[i]);
     if (word.starts_with("slots=")) {
       slots = read_slots(word.substr(6));
     } else if (parse_integer<int>(word)) {
       slots = read_slots(word);
-    } else if (!word.starts_with("max_slots=") && !word.starts_with("max-slots=")) {
+    } else if (word.starts_with("max_slots=") || word.starts_with("max-slots=")) {
+      // Open MPI writes 0 for no limit.
+      if (word.substr(10) != "0") most_slots = read_slots(word.substr(10));
+    } else {
       throw Failure(fmt::format("'{}' follows the host, where only slots=N may", words[i]));
     }
   }
-  hosts.add(words.front(), slots);
+  hosts.add(words.front(), slots ? slots : most_slots);
 }
 
 }  // namespace

@@ -107,6 +107,18 @@ TEST(HostList, ReadsEveryCommonSpelling) {
               testing::ThrowsMessage<Failure>(HasSubstr("line 2")));
 }
 
+TEST(HostList, TakesTheLimitForTheSlotsAsMpirunDoes) {
+  EXPECT_THAT(parse_hostfile("a max_slots=4\nb max-slots=4 slots=2\nc slots=3 max_slots=0"),
+              ElementsAre(HostSlots{"a", 4}, HostSlots{"b", 2}, HostSlots{"c", 3}));
+}
+
+TEST(HostList, ExpandsSeveralBracketsAndLongNumbers) {
+  EXPECT_THAT(parse_hosts("r[1-2]n[08],c[20250101-20250102]"),
+              ElementsAre(HostSlots{"r1n08"}, HostSlots{"r2n08"}, HostSlots{"c20250101"},
+                          HostSlots{"c20250102"}));
+  EXPECT_THROW(parse_hosts("c[0-18446744073709551615]"), Failure);
+}
+
 TEST(Digest, MatchesThePublishedVectors) {
   EXPECT_EQ(sha256("abc"), "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
   EXPECT_EQ(hmac_sha256("Jefe", "what do ya want for nothing?"),
