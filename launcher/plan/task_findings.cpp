@@ -56,8 +56,8 @@ std::optional<Finding> hidden_peers(const Plan& plan, const std::vector<TaskOffe
                              plan.ranks.front().host),
       .evidence = {"the GPUs are distinct, but a cgroup hides them even from NVML, so NCCL has no "
                    "NVLink or P2P"},
-      .fix = fmt::format("srun --gpus-per-node={} in place of --gpus-per-task, or add "
-                         "--gres-flags=allow-task-sharing",
+      .fix = fmt::format("ask Slurm for --gpus-per-node={} in place of --gpus-per-task, or, from "
+                         "Slurm 23.11, srun --gres-flags=allow-task-sharing",
                          job.size())};
 }
 

@@ -182,7 +182,10 @@ Localised test_pairs(const Inquiry& inquiry, Symptom symptom) {
 }
 
 std::string exclude_command(const std::vector<std::string>& hosts) {
-  return "sbatch " + shell_quote("--exclude=" + join(hosts, ","));
+  // Slurm usually knows a node by its short name, and then refuses the name with a domain.
+  std::vector<std::string> nodes = hosts;
+  for (std::string& node : nodes) node = node.substr(0, node.find('.'));
+  return "sbatch " + shell_quote("--exclude=" + join(nodes, ","));
 }
 
 }  // namespace gpulaunch

@@ -82,6 +82,7 @@ TEST(PlaceTasks, EachSeeingOnlyItsOwnGpuZeroIsNoDuplicate) {
   ASSERT_EQ(plan.ranks.size(), 2U);
   EXPECT_EQ(plan.ranks[1].gpus[0].uuid, four().gpus[2].uuid);
   EXPECT_EQ(labels(plan), Words{"warning[peers-hidden]"});
+  EXPECT_TRUE(plan.findings.at(0).fix.ends_with("23.11, srun --gres-flags=allow-task-sharing"));
   EXPECT_EQ(said(place(four(), {{"1"}, {"2"}})), "");
 }
 

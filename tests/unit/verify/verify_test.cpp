@@ -6,6 +6,7 @@
 
 #include "launcher/verify/bandwidth.hpp"
 #include "launcher/verify/conduct.hpp"
+#include "launcher/verify/localise.hpp"
 #include "launcher/verify/pair_search.hpp"
 #include "launcher/verify/sweep.hpp"
 #include "launcher/verify/trial_state.hpp"
@@ -202,6 +203,10 @@ TEST(ClusterPreflight, EachOutlierIsNamed) {
                                      "n3 has NCCL 2.20.5, where 3 nodes have NCCL 2.28.3",
                                      "n2 has 1 x H100, where 3 nodes have 2 x H100",
                                      "CUDA starts slowly on n0, and in 200 ms elsewhere"));
+}
+
+TEST(ClusterPreflight, ExcludesNodesByTheirShortNames) {
+  EXPECT_EQ(exclude_command({"n1.lab.example", "n2"}), "sbatch --exclude=n1,n2");
 }
 
 TEST(ClusterPreflight, ASlowNodeIsFoundWithNoLimitGivenButNotByALaunch) {
