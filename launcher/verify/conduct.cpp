@@ -116,7 +116,7 @@ class Conductor {
     if (!found.culprit.empty()) finding.summary += "; tests of pairs point to " + found.culprit;
     finding.evidence.insert(finding.evidence.end(), found.evidence.begin(), found.evidence.end());
     if (!found.fix.empty()) finding.fix = found.fix;
-    if (!found.hosts.empty()) result_.exclude_hosts = found.hosts;
+    if (!found.hosts.empty()) result_.exclude_hosts = slurm_names(roster_, found.hosts);
   }
 
   [[nodiscard]] bool is_refusal_of_slices(const Trouble& trouble) const {
@@ -168,7 +168,7 @@ class Conductor {
     if (trouble.step < verifier::Step::comm_init) {
       const std::vector<std::string> hosts = hosts_of(roster_, trouble.ranks);
       if (std::ssize(hosts) < result_.hosts)
-        adopt({.fix = exclude_command(hosts), .hosts = hosts}, finding);
+        adopt({.fix = exclude_command(roster_, hosts), .hosts = hosts}, finding);
       return;
     }
     // Wrong data mostly comes from one bad part, and a hang from a path that is wrongly offered.

@@ -44,7 +44,7 @@ std::string run_trials(const Machine& machine, const VerifierLaunch& launch, con
   std::optional<Cluster> alone;
   Cluster& cluster = launch.cluster != nullptr ? *launch.cluster : alone.emplace();
   const Roster roster =
-      gather_by_rank(cluster, local_members(machine, launch.plan), time_to_answer);
+      gather_by_rank(cluster, local_members(machine, launch.plan, launch.env), time_to_answer);
   int number = 0;
   if (cluster.is_first()) {
     std::string answer = lead(roster, [&](const Trial& trial) {

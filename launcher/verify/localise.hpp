@@ -42,7 +42,4 @@ enum class Symptom {
 /// Tests pairs of nodes, or of GPUs where the job has one node.
 Localised test_pairs(const Inquiry& inquiry, Symptom symptom);
 
-/// "sbatch --exclude=a,b"
-std::string exclude_command(const std::vector<std::string>& hosts);
-
 }  // namespace gpulaunch

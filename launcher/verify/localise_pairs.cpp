@@ -174,18 +174,11 @@ Localised test_pairs(const Inquiry& inquiry, Symptom symptom) {
   Localised found{.culprit = list_some(names), .evidence = tests.evidence(left_out)};
   if (of_nodes) {
     for (const int part : left_out) found.hosts.push_back(parts[part].name);
-    found.fix = exclude_command(found.hosts);
+    found.fix = exclude_command(inquiry.roster, found.hosts);
   } else if (left_out.size() < parts.size()) {
     found.fix = "use the other GPUs: " + gpu_ids_without(inquiry.roster, parts, left_out);
   }
   return found;
-}
-
-std::string exclude_command(const std::vector<std::string>& hosts) {
-  // Slurm usually knows a node by its short name, and then refuses the name with a domain.
-  std::vector<std::string> nodes = hosts;
-  for (std::string& node : nodes) node = node.substr(0, node.find('.'));
-  return "sbatch " + shell_quote("--exclude=" + join(nodes, ","));
 }
 
 }  // namespace gpulaunch

@@ -67,7 +67,8 @@ std::vector<Camp> camps_of(const std::vector<NodeFacts>& nodes, const Aspect& as
   return camps;
 }
 
-Finding describe_outliers(const std::vector<Camp>& camps, const Aspect& aspect) {
+Finding describe_outliers(const Roster& roster, const std::vector<Camp>& camps,
+                          const Aspect& aspect) {
   Finding finding{.id = std::string(aspect.id)};
   std::vector<std::string> odd;
   for (const auto& [value, hosts] : camps) {
@@ -82,11 +83,13 @@ Finding describe_outliers(const std::vector<Camp>& camps, const Aspect& aspect) 
                   camps.size() == 2 ? camps[1].first : "something else",
                   usual_hosts.size() == 1 ? usual_hosts[0] : count_of(usual_hosts.size(), "node"),
                   usual_hosts.size() == 1 ? "has" : "have", usual);
-  finding.fix = std::string(aspect.remedy) + (has_majority ? ", or " + exclude_command(odd) : "");
+  finding.fix =
+      std::string(aspect.remedy) + (has_majority ? ", or " + exclude_command(roster, odd) : "");
   return finding;
 }
 
-std::optional<Finding> find_late_nodes(const std::vector<NodeFacts>& nodes, double usual_s) {
+std::optional<Finding> find_late_nodes(const Roster& roster, const std::vector<NodeFacts>& nodes,
+                                       double usual_s) {
   Finding finding{.id = "node-slow-start", .severity = Severity::warning};
   std::vector<std::string> late;
   for (const NodeFacts& node : nodes) {
@@ -101,7 +104,7 @@ std::optional<Finding> find_late_nodes(const std::vector<NodeFacts>& nodes, doub
   finding.fix =
       "compare `gpulaunch snapshot` from there and from another node with `gpulaunch "
       "diff`, or " +
-      exclude_command(late);
+      exclude_command(roster, late);
   return finding;
 }
 
@@ -116,7 +119,7 @@ NodeComparison compare_nodes(const Roster& roster, const Reports& reports) {
   std::vector<std::string> agreed;
   for (const Aspect& aspect : aspects) {
     const std::vector<Camp> camps = camps_of(nodes, aspect);
-    if (camps.size() > 1) comparison.outliers.push_back(describe_outliers(camps, aspect));
+    if (camps.size() > 1) comparison.outliers.push_back(describe_outliers(roster, camps, aspect));
     if (camps.size() == 1 && camps[0].second.size() == nodes.size())
       agreed.push_back(camps[0].first);
   }
@@ -129,7 +132,7 @@ NodeComparison compare_nodes(const Roster& roster, const Reports& reports) {
     std::vector<double> times;
     for (const NodeFacts& node : nodes) times.push_back(node.startup_s);
     std::sort(times.begin(), times.end());
-    if (auto late = find_late_nodes(nodes, times[(times.size() - 1) / 2])) {
+    if (auto late = find_late_nodes(roster, nodes, times[(times.size() - 1) / 2])) {
       comparison.outliers.push_back(*late);
     } else {
       agreed.push_back("start-up within " + format_duration(from_seconds(times.back())));

@@ -43,14 +43,16 @@ void describe(Fields& field, Member& member) {
   field("nvlinks", member.nvlinks);
   field("driver", member.driver);
   field("host_gpus", member.host_gpus);
+  field("slurm_node", member.slurm_node);
 }
 
-Roster local_members(const Machine& machine, const Plan& plan) {
+Roster local_members(const Machine& machine, const Plan& plan, const Environment& env) {
   Roster members;
   for (const RankPlan& rank : plan.ranks) {
     Member& member = members.emplace_back(Member{rank.rank, rank.host, rank.gpus});
     if (const std::string* driver = known(machine.driver)) member.driver = *driver;
     member.host_gpus = static_cast<int>(machine.gpus.size());
+    member.slurm_node = lookup(env, "SLURMD_NODENAME").value_or("");
     for (const Gpu& gpu : machine.gpus) {
       if (gpu.index == rank.gpus.at(0).index) add_link_facts(member, gpu);
     }
@@ -95,6 +97,23 @@ std::vector<std::string> hosts_of(const Roster& roster, const std::vector<int>& 
     if (seen.insert(host).second) hosts.push_back(host);
   }
   return hosts;
+}
+
+std::vector<std::string> slurm_names(const Roster& roster, std::vector<std::string> hosts) {
+  std::map<std::string, std::string> names;
+  for (const Member& member : roster) names.emplace(member.host, member.slurm_node);
+  // An mpirun that passes on its whole environment gives every node the first one's name.
+  std::map<std::string, int> bearers;
+  for (const auto& [host, name] : names) ++bearers[name];
+  for (std::string& host : hosts) {
+    const std::string name = names[host];
+    host = !name.empty() && bearers[name] == 1 ? name : host.substr(0, host.find('.'));
+  }
+  return hosts;
+}
+
+std::string exclude_command(const Roster& roster, const std::vector<std::string>& hosts) {
+  return "sbatch " + shell_quote("--exclude=" + join(slurm_names(roster, hosts), ","));
 }
 
 std::string list_some(const std::vector<std::string>& names) {

@@ -22,7 +22,8 @@ struct Member {
   int pcie_generation = 0;  // Likewise.
   std::vector<NvLinkPeer> nvlinks;
   std::string driver;
-  int host_gpus = 0;  // All that its node has, whether in the job or not.
+  int host_gpus = 0;       // All that its node has, whether in the job or not.
+  std::string slurm_node;  // Slurm's name for the host, if it has told us.
 };
 
 /// Every rank of the job, by rank.
@@ -32,7 +33,7 @@ void describe(Fields& field, NvLinkPeer& peer);
 void describe(Fields& field, Member& member);
 
 /// This agent's ranks.
-Roster local_members(const Machine& machine, const Plan& plan);
+Roster local_members(const Machine& machine, const Plan& plan, const Environment& env);
 
 struct Node {
   std::string host;
@@ -47,6 +48,10 @@ std::vector<int> all_ranks(const Roster& roster);
 std::string name_members(const Roster& roster, const std::vector<int>& ranks);
 /// The hosts of those ranks, each once.
 std::vector<std::string> hosts_of(const Roster& roster, const std::vector<int>& ranks);
+/// What Slurm calls these hosts. Where it has not said, their short names, which is its custom.
+std::vector<std::string> slurm_names(const Roster& roster, std::vector<std::string> hosts);
+/// "sbatch --exclude=a,b"
+std::string exclude_command(const Roster& roster, const std::vector<std::string>& hosts);
 /// The first few, then "and 12 more".
 std::string list_some(const std::vector<std::string>& names);
 

@@ -205,8 +205,13 @@ TEST(ClusterPreflight, EachOutlierIsNamed) {
                                      "CUDA starts slowly on n0, and in 200 ms elsewhere"));
 }
 
-TEST(ClusterPreflight, ExcludesNodesByTheirShortNames) {
-  EXPECT_EQ(exclude_command({"n1.lab.example", "n2"}), "sbatch --exclude=n1,n2");
+TEST(ClusterPreflight, ExcludesNodesBySlurmsNamesOrElseByShortOnes) {
+  const Roster roster{{.host = "n1.lab.example"},
+                      {.host = "n2", .slurm_node = "gpu-b"},
+                      {.host = "n3", .slurm_node = "passed-on"},
+                      {.host = "n4", .slurm_node = "passed-on"}};
+  EXPECT_EQ(exclude_command(roster, {"n1.lab.example", "n2", "n4"}),
+            "sbatch --exclude=n1,gpu-b,n4");
 }
 
 TEST(ClusterPreflight, ASlowNodeIsFoundWithNoLimitGivenButNotByALaunch) {
