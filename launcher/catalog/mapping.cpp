@@ -80,8 +80,8 @@ CatalogSection mapping_section() {
       {"peers-hidden", "Tasks cannot see each other's GPUs",
        "With --gpus-per-task, Slurm can confine each task to its own GPU by cgroup. Each then sees "
        "only a GPU 0, a different one, which is no duplicate. But NCCL cannot use NVLink or P2P "
-       "to a GPU that it cannot open, and is slow or fails. Ask for --gpus-per-node, or add "
-       "--gres-flags=allow-task-sharing."},
+       "to a GPU that it cannot open, and is slow or fails. Ask for --gpus-per-node, or give srun, "
+       "from Slurm 23.11, --gres-flags=allow-task-sharing."},
       {"cpus-far-from-gpu", "A task is pinned to CPUs far from its GPU",
        "The outer launcher has bound the task to cores of another NUMA node, and no GPU near those "
        "was left. Every copy to the GPU then crosses between sockets. gpulaunch keeps a binding "

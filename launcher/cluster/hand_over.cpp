@@ -118,6 +118,13 @@ void forget_task_shape(Environment& env) {
   }
 }
 
+// Programs read these too, as for their number of data loaders, so they travel under other names.
+void hold_back_dropped(const Environment& before, Environment& env) {
+  for (const auto& [name, value] : before) {
+    if (!env.contains(name)) env[std::string(held_back_prefix) + name] = value;
+  }
+}
+
 // The agents end a failed job themselves, and srun must not cut the summary off.
 Words srun_options(const TaskLayout& layout, Environment& env) {
   Words words{fmt::format("--nodes={}", layout.nodes),
@@ -199,8 +206,10 @@ std::optional<HandOver> plan_hand_over(const HandOverInput& input) {
                              own_step ? "srun" : "mpirun"),
                  "put the command in a script, and run that");
   }
+  const Environment whole = env;
   if (in_slurm) ask_for_whole_nodes(*input.allocation, *layout, own_step, env);
   if (in_slurm && layout->leaves_this_node) forget_task_shape(env);
+  hold_back_dropped(whole, env);
   if (own_step) {
     argv = {find_srun(input)};
     add(argv, srun_options(*layout, env));

@@ -19,6 +19,14 @@ void apply_exports(const std::vector<std::string>& exports) {
   }
 }
 
+void restore_held_back() {
+  for (const auto& [name, value] : current_environment()) {
+    if (!name.starts_with(held_back_prefix)) continue;
+    ::setenv(name.c_str() + held_back_prefix.size(), value.c_str(), 1);
+    ::unsetenv(name.c_str());
+  }
+}
+
 void keep_from_ranks() {
   ::unsetenv(token_variable);
   ::unsetenv(hand_over_variable);
@@ -86,6 +94,7 @@ int run_agent(const JobRequest& request, const std::function<int(const Agent&)>&
   if (!nodes.join_timeout) nodes.join_timeout = request.verify.timeout;
   const Role role = choose_role(nodes, current_environment());
   if (role.is_alone()) hand_over_if_needed(request);
+  restore_held_back();
   keep_from_ranks();
   return run_guarded([&] { return meet_and_run(request, role, body); });
 }

@@ -41,6 +41,13 @@ def test_an_mpi_program_gets_the_gpus_however_they_were_asked_for(shell, family,
     assert len(set(re.findall(rf"mpi \d/{ranks} as \d on (GPU-\S+)", out))) == ranks
 
 
+def test_the_ranks_get_back_what_was_hidden_from_srun(shell):
+    asked = f"{TWO_NODES} --ntasks-per-node=2 --gpus-per-task=1 -c4"
+    lines = shell.sbatch(asked, "gpulaunch --verify none env").stdout.splitlines()
+    assert lines.count("SLURM_CPUS_PER_TASK=4") == lines.count("SLURM_GPUS_PER_TASK=1") == 4
+    assert not [line for line in lines if "HELD_BACK" in line]
+
+
 def test_a_fix_counts_ranks_by_the_node_where_the_job_has_several(shell, show):
     err = shell.sbatch(f"{TWO_NODES} --gres=gpu:2", f"gpulaunch -n 6 {show}", 125).stderr
     assert "fix: in place of -n, --nproc-per-node 2," in err

@@ -116,6 +116,9 @@ TEST(Wordings, OfGpulaunchItselfAreRepeatedUnlessTheLogKnowsMore) {
       diagnosis("hello\nerror[mask-out-of-range]: it hides both GPUs\r\n  fix: x\n");
   EXPECT_EQ(refusal.id, "mask-out-of-range");
   EXPECT_EQ(refusal.summary, "it hides both GPUs");
+  for (const std::string before : {"", "hello\n\n", "hello\n0: ", "hello\n[1,0]<stderr>:"}) {
+    EXPECT_EQ(diagnosis(before + "error[mask-out-of-range]: x\n").id, refusal.id) << before;
+  }
   EXPECT_EQ(diagnosis("error[killed-from-outside]: rank 1 was killed from outside\n"
                       "slurmstepd: error: Detected 1 oom_kill event in StepId=1.0.\n")
                 .id,
