@@ -1,5 +1,7 @@
 #include "launcher/process/event_loop.hpp"
 
+#include <fcntl.h>
+
 #include <asio/io_context.hpp>
 #include <asio/posix/stream_descriptor.hpp>
 #include <asio/steady_timer.hpp>
@@ -15,7 +17,10 @@ using Direction = asio::posix::descriptor_base::wait_type;
 
 // Asio takes a descriptor once, so its reader and its writer share this. It does not own the fd.
 struct Registration {
-  Registration(asio::io_context& context, int fd) : descriptor(context, fd) {}
+  Registration(asio::io_context& context, int fd) : descriptor(context, fd) {
+    // A wake-up can be stale, so no callback may block. Only older versions of Asio see to this.
+    ::fcntl(fd, F_SETFL, ::fcntl(fd, F_GETFL) | O_NONBLOCK);
+  }
   Registration(const Registration&) = delete;
   Registration& operator=(const Registration&) = delete;
   ~Registration() { descriptor.release(); }

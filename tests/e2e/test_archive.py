@@ -144,6 +144,12 @@ def test_it_verifies_and_watches_a_job_through_a_link(prefix, user):
     assert "all-reduce correct" in done.stderr and "warning" not in done.stderr
 
 
+def test_many_verified_launches_all_end(user):
+    # The archive has another Asio than the system's build, and a race shows only now and then.
+    for _ in range(100):
+        assert "verified" in user("--simulate", "pcie-4", "-n", "2", "true").stderr
+
+
 def test_a_modules_own_hwloc_does_not_displace_the_bundled_one(user):
     for name in ("libhwloc.so.15", "libz.so.1", "libstdc++.so.6"):
         (user.home / name).write_text("not a library")
