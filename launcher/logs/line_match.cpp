@@ -28,9 +28,16 @@ std::optional<size_t> find_bare_killed(std::string_view line) {
   if (!line.ends_with(killed_word)) return std::nullopt;
   line.remove_suffix(killed_word.size());
   const std::string_view before = trim(line);
-  const bool is_bare = before.empty() || line.ends_with('\r') || before.ends_with(']') ||
+  const bool is_bare = before.empty() || line.ends_with('\r') || line.ends_with(']') ||
+                       before.ends_with("/s]") || before.ends_with("/it]") ||
                        line.ends_with("...") || line.ends_with('%') || line.ends_with(')');
   return is_bare ? std::optional(line.size()) : std::nullopt;
+}
+
+/// As "exit code 137" would in "exit code 1370".
+bool cuts_a_number(std::string_view line, size_t phrase_end) {
+  const auto is_digit = [&](size_t at) { return line[at] >= '0' && line[at] <= '9'; };
+  return phrase_end < line.size() && is_digit(phrase_end) && is_digit(phrase_end - 1);
 }
 
 struct Vocabulary {
@@ -70,9 +77,13 @@ bool says_more(const Signature& left, const Signature& right) {
 LineMatch match_line(std::string_view line) {
   static const Signature& own_error = signature_named("program-error");
   const Vocabulary& known = vocabulary();
-  LineMatch match{.may_be_finding = line.starts_with(finding_marker)};
+  LineMatch match;
+  if (line.starts_with(finding_marker)) match.finding_column = 0;
   known.index.search(line, [&](PhraseIndex::Hit hit) {
     const Signature* signature = known.owners[hit.phrase];
+    if (signature != nullptr &&
+        cuts_a_number(line, hit.position + known.phrases[hit.phrase].size()))
+      return true;
     if (signature == nullptr) {
       const std::string_view marker = known.phrases[hit.phrase];
       if (marker == traceback_marker) {
@@ -81,8 +92,10 @@ LineMatch match_line(std::string_view line) {
           match.traceback_column = hit.position;
       } else if (marker == ignored_marker || marker == logging_marker) {
         match.excuses_traceback = true;
+      } else if (marker.ends_with(finding_marker)) {
+        if (!match.finding_column) match.finding_column = hit.position + 1;
       } else if (marker != kaldi_marker) {
-        match.holds_number |= marker != killed_crlf_marker && !marker.ends_with(finding_marker);
+        match.holds_number |= marker != killed_crlf_marker;
       } else if (contains(line.substr(hit.position, 120), "():")) {
         signature = &own_error;
       }

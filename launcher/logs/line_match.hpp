@@ -18,8 +18,8 @@ struct LineMatch {
   size_t position = 0;                     // Of its phrase.
   std::optional<size_t> traceback_column;  // Where "Traceback" stands, if the line opens one.
   bool excuses_traceback = false;          // Python says that it goes on despite the next one.
-  bool may_be_finding = false;  // It opens with "error[", as gpulaunch's own findings do.
-  bool holds_number = false;    // It has one of the markers above.
+  std::optional<size_t> finding_column;    // Where "error[" stands, as in gpulaunch's own findings.
+  bool holds_number = false;               // It has one of the markers above.
 };
 
 LineMatch match_line(std::string_view line);

@@ -143,7 +143,7 @@ void LogScanner::read_line(std::string_view line) {
     last_traceback_line_ = lines_;
     return;
   }
-  if (match.may_be_finding && read_own_finding(text)) return;
+  if (match.finding_column && read_own_finding(text.substr(*match.finding_column))) return;
   if (match.holds_number) {
     read_report_rank(text);
     read_counts(speaker, text);

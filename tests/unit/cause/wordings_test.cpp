@@ -57,6 +57,8 @@ TEST(Wordings, AreReadAsTheirKind) {
            {"killed-from-outside", " 45%|####  | 45/100 [00:10<00:12, 4.4it/s]Killed\n"},
            {"killed-from-outside", "[1]    4711 killed     python train.py"},
            {"killed-from-outside", "trainer-1 exited with code 137"},
+           {"nothing-recognised", "child exit code 1370\nEnemies [wave 3] Killed\n"},
+           {"gpu-lost", "a\n2026-01-01T10:00:00Z error[gpu-lost]: GPU 2 is lost\n"},
            {"nothing-recognised", "Killed 3 idle workers\nEnemies Killed\n"},
            {"not-enough-slots", "There are not enough slots available in the system to satisfy"},
            {"not-enough-slots", "All nodes which are allocated for this job are already filled."},
