@@ -31,7 +31,8 @@ struct CheckInput {
   std::optional<int> expected_gpus;
   bool profiling = false;
   const ProgramFacts* program = nullptr;
-  bool visibility_chosen = false;  // --visible was given.
+  bool visibility_chosen = false;                     // --visible was given.
+  std::optional<std::vector<std::string>> own_words;  // Those typed before the program.
 };
 
 /// Unavailable, with the reason, where nothing could be checked.
@@ -50,6 +51,7 @@ struct CheckResult {
   std::string name;
   std::optional<std::string> unknown;  // Why it could not be made.
   Findings findings;
+  std::string folded_status;  // What it was before its findings went to their causes.
 
   /// "pass", "warn", "fail" or "unknown".
   [[nodiscard]] std::string_view status() const;

@@ -1,4 +1,5 @@
 #include "launcher/checks/checks.hpp"
+#include "launcher/plan/grant.hpp"
 #include "launcher/program/needs.hpp"
 #include "launcher/program/program_checks.hpp"
 
@@ -6,7 +7,11 @@ namespace gpulaunch {
 
 CheckAnswer check_command_line(const CheckInput& input) {
   if (input.program == nullptr) return Findings{};
-  Findings findings = check_command(*input.program, input.plan);
+  Findings findings = check_command({.facts = *input.program,
+                                     .plan = input.plan,
+                                     .own_words = input.own_words.value_or(std::vector<std::string>{
+                                         "-n", std::to_string(std::max(input.plan.world_size, 1))}),
+                                     .has_one_gpu = all_devices(input.machine).size() == 1});
   if (input.visibility_chosen) {
     std::erase_if(findings, [](const Finding& finding) { return finding.id == "script-hidden"; });
   }

@@ -4,6 +4,7 @@
 
 #include "launcher/checks/driver.hpp"
 #include "launcher/job/notices.hpp"
+#include "launcher/process/installation.hpp"
 #include "runtime/base/files.hpp"
 #include "runtime/base/text.hpp"
 
@@ -30,6 +31,11 @@ CheckInput check_input(const JobRequest& request, const Preparation& job, CheckP
     const auto allocated = parse_integer<int>(lookup(job.env, name).value_or(""));
     if (allocated && purpose == CheckPurpose::preflight)
       input.nodes = std::max(input.nodes, *allocated);
+  }
+  const std::vector<std::string>& typed = own_arguments();
+  if (const auto own = std::ssize(typed) - std::ssize(request.argv);
+      own >= 0 && std::equal(request.argv.begin(), request.argv.end(), typed.begin() + own)) {
+    input.own_words.emplace(typed.begin(), typed.begin() + own);
   }
   const std::string program = request.argv.empty() ? "" : base_name(request.argv.front());
   input.profiling = program == "nsys" || program == "ncu";

@@ -15,12 +15,26 @@ constexpr const char* mask_name = "CUDA_VISIBLE_DEVICES";
 bool uses_gpus(const Plan& plan) { return !plan.ranks.empty() && !plan.ranks[0].gpus.empty(); }
 
 // The corrected command. `command` takes the place of the program, behind the same wrappers.
-std::string launch_line(const ProgramFacts& facts, const Plan& plan, const Words& command) {
-  return fmt::format("gpulaunch -n {} {}", std::max(plan.world_size, 1),
-                     shell_command(concatenate(slice(facts.argv, 0, facts.start), command)));
+std::string launch_line(const TypedCommand& typed, const Words& command) {
+  const Words wrappers = slice(typed.facts.argv, 0, typed.facts.start);
+  return "gpulaunch " + shell_command(concatenate(concatenate(typed.own_words, wrappers), command));
 }
 
-std::string without_launcher(const ProgramFacts& facts, const Plan& plan) {
+// Under mpirun or srun, that launcher counts the ranks.
+Words without_rank_count(const Words& words) {
+  Words kept{"gpulaunch"};
+  for (size_t at = 0; at < words.size(); ++at) {
+    if (is_one_of(words[at], "-n -np")) {
+      ++at;
+    } else if (!words[at].starts_with("-n")) {
+      kept.push_back(words[at]);
+    }
+  }
+  return kept;
+}
+
+std::string without_launcher(const TypedCommand& typed) {
+  const ProgramFacts& facts = typed.facts;
   const auto container = read_container_command(facts.command);
   const auto launcher =
       read_launcher_command(container ? slice(container->rest, 1) : facts.command);
@@ -30,19 +44,22 @@ std::string without_launcher(const ProgramFacts& facts, const Plan& plan) {
   if (container) {
     const Words outside =
         slice(facts.command, 0, facts.command.size() - container->rest.size() + 1);
-    return launch_line(facts, plan, concatenate(outside, launcher->worker));
+    return launch_line(typed, concatenate(outside, launcher->worker));
   }
-  if (!launcher->goes_outside) return launch_line(facts, plan, launcher->worker);
-  return shell_command(concatenate(concatenate(slice(facts.argv, 0, facts.start), launcher->head),
-                                   concatenate({"gpulaunch"}, launcher->worker)));
+  if (!launcher->goes_outside) return launch_line(typed, launcher->worker);
+  return shell_command(
+      concatenate(concatenate(slice(facts.argv, 0, facts.start), launcher->head),
+                  concatenate(without_rank_count(typed.own_words), launcher->worker)));
 }
 
-Findings check_launcher(const ProgramFacts& facts, const Plan& plan) {
+Findings check_launcher(const TypedCommand& typed) {
+  const ProgramFacts& facts = typed.facts;
+  const Plan& plan = typed.plan;
   if (!facts.launcher || plan.ranks.empty()) return {};
   // One rank with a node's GPUs is a sound way to put another launcher under supervision.
   const size_t gpus = plan.ranks[0].gpus.size();
   if (plan.ranks.size() == 1 && (gpus > 1 || (gpus == 0 && plan.world_size <= 1))) return {};
-  Finding finding{.id = "nested-launcher", .fix = without_launcher(facts, plan)};
+  Finding finding{.id = "nested-launcher", .fix = without_launcher(typed)};
   if (plan.world_size <= 1) {
     finding.severity = Severity::warning;
     finding.summary = *facts.launcher + " starts ranks itself, and they will all share one GPU";
@@ -72,8 +89,8 @@ Findings check_own_mask(const ProgramFacts& facts, const Plan& plan) {
 }
 
 // Docker takes the last setting of a variable, so these go after the user's options.
-Findings check_docker(const ProgramFacts& facts, const ContainerCommand& container,
-                      const Plan& plan) {
+Findings check_docker(const TypedCommand& typed, const ContainerCommand& container) {
+  const Plan& plan = typed.plan;
   Words wanted{"RANK",        "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE",
                "MASTER_ADDR", "MASTER_PORT"};
   if (uses_gpus(plan)) wanted.insert(wanted.begin(), mask_name);
@@ -81,7 +98,8 @@ Findings check_docker(const ProgramFacts& facts, const ContainerCommand& contain
   for (const std::string& name : wanted) {
     if (!passes_variable(container, name)) added.insert(added.end(), {"-e", name});
   }
-  const bool drops_mask = uses_gpus(plan) && !passes_variable(container, mask_name);
+  const bool drops_mask =
+      uses_gpus(plan) && !typed.has_one_gpu && !passes_variable(container, mask_name);
   const bool drops_rank = plan.world_size > 1 && !passes_variable(container, "RANK") &&
                           !passes_variable(container, "GPULAUNCH_RANK");
   if (!drops_mask && !drops_rank) return {};
@@ -97,16 +115,18 @@ Findings check_docker(const ProgramFacts& facts, const ContainerCommand& contain
                        drops_mask ? mask_name : "RANK"),
            {drops_mask ? "each rank would take the container's first GPU, not its own"
                        : "no rank could tell which one it is"},
-           launch_line(facts, plan, fixed),
+           launch_line(typed, fixed),
            drops_mask}};
 }
 
-Findings check_container(const ProgramFacts& facts, const Plan& plan) {
+Findings check_container(const TypedCommand& typed) {
+  const ProgramFacts& facts = typed.facts;
+  const Plan& plan = typed.plan;
   const auto container = read_container_command(facts.command);
   if (!container || plan.ranks.empty()) return {};
   if (container->runtime == ContainerRuntime::docker ||
       container->runtime == ContainerRuntime::podman) {
-    return check_docker(facts, *container, plan);
+    return check_docker(typed, *container);
   }
   if (!uses_gpus(plan)) return {};
   if (!passes_variable(*container, mask_name)) {
@@ -129,7 +149,7 @@ Findings check_container(const ProgramFacts& facts, const Plan& plan) {
            Severity::warning,
            "without --nv the container has no NVIDIA driver, unless the site turns it on",
            {},
-           launch_line(facts, plan, fixed)}};
+           launch_line(typed, fixed)}};
 }
 
 Findings check_hidden_script(const ProgramFacts& facts, const Plan& plan) {
@@ -156,10 +176,12 @@ Findings check_hidden_script(const ProgramFacts& facts, const Plan& plan) {
 
 }  // namespace
 
-Findings check_command(const ProgramFacts& facts, const Plan& plan) {
-  Findings findings = check_launcher(facts, plan);
+Findings check_command(const TypedCommand& typed) {
+  const ProgramFacts& facts = typed.facts;
+  const Plan& plan = typed.plan;
+  Findings findings = check_launcher(typed);
   append(findings, check_own_mask(facts, plan));
-  append(findings, check_container(facts, plan));
+  append(findings, check_container(typed));
   if (!has_error(findings)) append(findings, check_hidden_script(facts, plan));
   return findings;
 }

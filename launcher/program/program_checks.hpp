@@ -9,8 +9,15 @@ namespace gpulaunch {
 /// also fails on what is likely, and says what it could not read.
 enum class Scrutiny { run, check };
 
+struct TypedCommand {
+  const ProgramFacts& facts;
+  const Plan& plan;
+  std::vector<std::string> own_words;  // gpulaunch's, which a corrected command keeps.
+  bool has_one_gpu = false;            // So the mask changes nothing.
+};
+
 /// Whether the mapping will reach the program: a second launcher, `env`, a container.
-Findings check_command(const ProgramFacts& facts, const Plan& plan);
+Findings check_command(const TypedCommand& typed);
 
 /// Whether the driver and the GPUs of the plan can run the program.
 Findings check_needs(const ProgramFacts& facts, const ProgramNeeds& needs, const Machine& machine,

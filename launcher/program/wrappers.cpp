@@ -103,11 +103,7 @@ std::optional<Words> through_wrapper(Unwrapped& state, const std::string& name,
     state.prefix_hint = prefix;
   }
   state.chosen_by = name + " run";
-  if (name != "uv") {
-    const Words prefixes = option_values(options, "-p --prefix");
-    if (!prefixes.empty()) state.prefix_hint = prefixes.back();
-    return inner;
-  }
+  if (name != "uv") return inner;
   state.prefix_hint =
       lookup(state.facts.env, "UV_PROJECT_ENVIRONMENT").value_or(state.folder + "/.venv");
   if (std::ranges::count(options, "-m") + std::ranges::count(options, "--module") > 0) {

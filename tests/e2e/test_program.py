@@ -1,6 +1,7 @@
 """What gpulaunch reads from a command, an ELF file or a Python environment without running it."""
 
 import os
+import re
 import shlex
 import shutil
 import struct
@@ -267,15 +268,16 @@ def tools(gpulaunch):
 @pytest.mark.parametrize(
     "command, fix",
     [
-        ("torchrun --nproc-per-node 4 t.py --lr 1", "gpulaunch -n 4 python t.py --lr 1"),
-        ("env A=1 accelerate launch --multi_gpu t.py", "gpulaunch -n 4 env A=1 python t.py"),
-        ("deepspeed --num_gpus=4 t.py", "gpulaunch -n 4 python t.py"),
-        ("mpirun -np 4 ./app", "mpirun -np 4 gpulaunch ./app"),
-        ("apptainer exec --nv i torchrun t.py", "gpulaunch -n 4 apptainer exec --nv i python t.py"),
+        ("torchrun --nproc-per-node 4 t.py --lr 1", "{} -n 4 python t.py --lr 1"),
+        ("env A=1 accelerate launch --multi_gpu t.py", "{} -n 4 env A=1 python t.py"),
+        ("deepspeed --num_gpus=4 t.py", "{} -n 4 python t.py"),
+        ("mpirun -np 4 ./app", "mpirun -np 4 {} ./app"),
+        ("apptainer exec --nv i torchrun t.py", "{} -n 4 apptainer exec --nv i python t.py"),
     ],
 )
 def test_a_second_launcher_is_refused_with_the_corrected_command(gpulaunch, tools, command, fix):
     result = gpulaunch(*FOUR, *command.split(), status=125)
+    fix = fix.format("gpulaunch --simulate pcie-4")
     assert "error[nested-launcher]" in result.stderr and f"fix: {fix}\n" in result.stderr
     assert result.stdout == ""
 
@@ -295,7 +297,19 @@ def test_docker_is_refused_with_a_fix_that_is_accepted(gpulaunch, tools):
     found = check(gpulaunch, FOUR, *"docker run --rm --gpus all image ./app".split(), status=1)
     fix = shlex.split(found["container-drops-mapping"]["fix"])
     assert fix[-4:] == ["--network", "host", "image", "./app"]
-    assert gpulaunch(*FOUR[:2], *RUN, *fix[1:]).stdout.count("started") == 4
+    assert fix[:2] == ["gpulaunch", "check"]
+    gpulaunch(*fix[1:])
+
+    typed = (*FOUR[:2], *RUN, "--gpu-ids", "2,3", "docker", "run", "image")
+    fix = shlex.split(re.search("fix: (.*)", gpulaunch(*typed, status=125).stderr)[1])
+    fixed = gpulaunch(*fix[1:])
+    assert fixed.stdout.count("started") == 2 and "rank 0  GPU 2" in fixed.stderr
+
+
+def test_docker_needs_no_mask_on_a_machine_of_one_gpu(gpulaunch, tools):
+    machine = gpulaunch.write("one.json", {"format": 1, "gpus": [{}]})
+    result = gpulaunch("--simulate", machine, *"docker run --gpus all image".split())
+    assert result.stdout == "started\n" and "container-drops-mapping" not in result.stderr
 
 
 def test_the_mapping_reaches_apptainer(gpulaunch, tools):
