@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "launcher/checks/driver.hpp"
+#include "launcher/model/slow_start.hpp"
 #include "runtime/base/duration.hpp"
 
 namespace gpulaunch {
@@ -12,24 +13,16 @@ Findings check_driver_speed(const Machine& machine) {
   std::vector<CallTime> times = machine.call_times;
   double total_s = 0;
   for (const CallTime& time : times) total_s += time.wall_s;
-  // The driver wakes a node's GPUs one at a time.
-  if (total_s < std::max(5.0, 1.25 * static_cast<double>(machine.gpus.size()))) return {};
+  if (total_s < slow_driver_after_s(static_cast<int>(machine.gpus.size()))) return {};
 
   std::ranges::stable_sort(times, std::greater{}, &CallTime::wall_s);
-  Finding finding{
-      .id = "slow-start",
-      .severity = Severity::warning,
-      .summary = fmt::format("the driver took {} to list the GPUs, {} of it in {}",
-                             seconds(total_s), seconds(times[0].wall_s), times[0].call),
-      .fix =
-          "--verify none spares the verifier's start, though not this wait; to find the cause, run "
-          "`gpulaunch snapshot` here and on a machine that starts quickly, then `gpulaunch diff`"};
+  Finding finding = slow_start_warning();
+  finding.summary = fmt::format("the driver took {} to list the GPUs, {} of it in {}",
+                                seconds(total_s), seconds(times[0].wall_s), times[0].call);
   for (const CallTime& time : times) {
     if (time.wall_s < total_s / 10) break;
-    finding.evidence.push_back(
-        fmt::format("listing the GPUs: {} took {}: {} user, {} system, {} waiting", time.call,
-                    seconds(time.wall_s), seconds(time.user_s), seconds(time.system_s),
-                    seconds(std::max(0.0, time.wall_s - time.user_s - time.system_s))));
+    finding.evidence.push_back("listing the GPUs: " +
+                               describe_step(time.call, time.wall_s, time.user_s, time.system_s));
   }
   if (std::ranges::any_of(machine.gpus, [](const Gpu& gpu) {
         const bool* persistent = known(gpu.persistence);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "launcher/model/slow_start.hpp"
 #include "launcher/report/table.hpp"
 #include "launcher/verify/verify.hpp"
 #include "runtime/base/text.hpp"
@@ -19,17 +20,11 @@ constexpr size_t most_startup_lines = 8;
 std::string step_label(Step step) {
   return std::string(enum_names(step)[static_cast<size_t>(step)]);
 }
-std::string seconds(double value) { return format_duration(from_seconds(value)); }
 
-/// Threads can use more processor time than has passed.
-double waiting_s(double wall_s, double user_s, double system_s) {
-  return std::max(0.0, wall_s - user_s - system_s);
-}
-
-/// The driver serves a node's processes one at a time, and NCCL's start grows with the job.
+/// NCCL's start grows with the job.
 double slow_after_s(Step step, const Member& member) {
   if (step >= Step::comm_init) return 30;
-  return std::max(5.0, 1.25 * member.host_gpus);
+  return slow_driver_after_s(member.host_gpus);
 }
 
 }  // namespace
@@ -48,7 +43,7 @@ std::vector<RankStartup> startup_of(const Roster& roster, const Reports& reports
 }
 
 std::optional<Finding> find_slow_start(const Roster& roster, const Reports& reports) {
-  Finding finding{.id = "slow-start", .severity = Severity::warning};
+  Finding finding = slow_start_warning();
   Timing slowest;
   std::map<Step, std::vector<int>> slow_ranks;
   for (const verifier::Report& report : reports) {
@@ -57,19 +52,15 @@ std::optional<Finding> find_slow_start(const Roster& roster, const Reports& repo
       slow_ranks[time.step].push_back(report.rank);
       if (time.wall_s > slowest.wall_s) slowest = time;
       if (finding.evidence.size() >= most_startup_lines) continue;
-      finding.evidence.push_back(fmt::format(
-          "{}: {} took {}: {} user, {} system, {} waiting", name_members(roster, {report.rank}),
-          step_label(time.step), seconds(time.wall_s), seconds(time.user_s), seconds(time.system_s),
-          seconds(waiting_s(time.wall_s, time.user_s, time.system_s))));
+      finding.evidence.push_back(
+          name_members(roster, {report.rank}) + ": " +
+          describe_step(step_label(time.step), time.wall_s, time.user_s, time.system_s));
     }
   }
   if (slow_ranks.empty()) return std::nullopt;
-  finding.summary =
-      fmt::format("{} took {} on {}", step_label(slowest.step), seconds(slowest.wall_s),
-                  name_members(roster, slow_ranks[slowest.step]));
-  finding.fix =
-      "--verify none spares this wait, though not the program's own; to find the cause, run "
-      "`gpulaunch snapshot` here and on a machine that starts quickly, then `gpulaunch diff`";
+  finding.summary = fmt::format("{} took {} on {}", step_label(slowest.step),
+                                format_duration(from_seconds(slowest.wall_s)),
+                                name_members(roster, slow_ranks[slowest.step]));
   return finding;
 }
 
