@@ -37,6 +37,7 @@ std::span<const Check> machine_checks() {
 }
 
 std::string_view CheckResult::status() const {
+  if (!folded_status.empty()) return folded_status;
   if (has_error(findings)) return "fail";
   if (std::ranges::count(findings, Severity::warning, &Finding::severity) > 0) return "warn";
   const bool unread = std::ranges::count(findings, "program-unknown", &Finding::id) > 0;

@@ -157,7 +157,7 @@ std::optional<Finding> explain_uvm(const Machine& machine, const DriverFault& fa
   if (!is_cuda(fault, 999)) return std::nullopt;
   const auto* nodes = known(machine.host.device_nodes);
   if (nodes == nullptr || std::ranges::any_of(*nodes, [](const DeviceNode& node) {
-        return node.path == "/dev/nvidia-uvm" || node.path == "/dev/dxg";
+        return (node.path == "/dev/nvidia-uvm" || node.path == "/dev/dxg") && node.error != ENOENT;
       })) {
     return std::nullopt;
   }
@@ -241,6 +241,7 @@ Findings check_driver(const Machine& machine, const Environment& env) {
   if (is_about_the_mask(machine, *machine.cuda_view->fault, env)) return {};
   Finding finding = explain(machine, *machine.cuda_view->fault);
   finding.skippable = true;  // A container, or a program with an RPATH, loads another libcuda.
+  finding.skip_with = {"verify-cuda-failed"};
   return {finding};
 }
 

@@ -107,7 +107,9 @@ Finding report(const Rule& rule, const std::vector<const Gpu*>& cards, const Che
   Finding finding{.id = std::string(rule.id), .severity = rule.severity, .skippable = true};
   if (input.purpose == CheckPurpose::launch) finding.severity = Severity::warning;
   std::vector<std::string> numbers;
+  std::vector<std::string>& uuids = finding.gpus.emplace();
   for (const Gpu* gpu : cards) {
+    uuids.push_back(gpu->uuid);
     numbers.push_back(std::to_string(static_cast<unsigned>(gpu->index)));
     finding.evidence.push_back(
         fmt::format("{}: {}", name_card(*gpu), rule.sign(gpu->health).value_or("")));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "launcher/checks/checks.hpp"
 #include "runtime/base/text.hpp"
 
 namespace gpulaunch {
@@ -12,16 +13,15 @@ struct Causation {
   std::string_view causes;   // Ids, with spaces between.
   std::string_view effects;  // Likewise.
   std::string_view signs;    // The effect's evidence has one of these, with | between.
-  bool verified = true;      // The effect comes from the verification.
-  bool keeps_fix = false;    // The effect's own fix is still worth typing.
+  bool verified = true;      // The effect comes from the verification, and not from the planner.
 };
 
 constexpr auto causations = std::to_array<Causation>({
-    {"gpu-lost", "too-few-gpus", " is lost", false, true},
-    {"gpu-lost", "gpu-unusable mask-unsettled", " is lost|no CUDA-capable device", false},
+    {"gpu-lost", "too-few-gpus gpu-unusable mask-unsettled", " is lost|no CUDA-capable device",
+     false},
     {"gpu-lost", "verify-nccl-failed", " is lost|nvmlDeviceGetHandleBy"},
-    {"gpu-remap-failed gpu-remap-pending gpu-needs-recovery gpu-ecc-errors",
-     "verify-cuda-failed verify-nccl-failed", "ECC error"},
+    {"gpu-remap-failed gpu-remap-pending gpu-needs-recovery gpu-ecc-errors", "verify-cuda-failed",
+     "ECC error"},
     {"mig-one-per-process", "verify-wrong-gpu", "MIG-"},
     {"shm-too-small", "verify-nccl-failed", "shared memory|/dev/shm"},
     {"memlock-low", "verify-nccl-failed", "ibv_reg_mr|ibv_create_"},
@@ -45,6 +45,14 @@ bool shows_sign(const Causation& rule, const Finding& effect) {
          });
 }
 
+/// A cause on certain cards explains only an effect that is known to be on those.
+bool is_on_same_gpus(const Finding& cause, const Finding& effect) {
+  if (!cause.gpus) return true;
+  return effect.gpus && std::ranges::all_of(*effect.gpus, [&](const std::string& uuid) {
+           return std::ranges::count(cause.gpus.value_or(std::vector<std::string>{}), uuid) > 0;
+         });
+}
+
 Finding folded(Finding cause, Finding effect, const Causation& rule) {
   if (cause.id == effect.id) {
     effect.evidence.insert(effect.evidence.end(), cause.evidence.begin(), cause.evidence.end());
@@ -52,15 +60,12 @@ Finding folded(Finding cause, Finding effect, const Causation& rule) {
   }
   cause.evidence.push_back("as a consequence, " + effect.summary);
   if (rule.verified) cause.evidence.push_back(effect.evidence.front());
-  if (rule.keeps_fix) cause.fix = effect.fix + "; or " + cause.fix;
+  if (!rule.verified) cause.fix = effect.fix + "; or " + cause.fix;
   if (effect.severity != Severity::error) return cause;
   // Skipping the cause alone would only bring the effect back.
-  if (effect.skippable) {
-    const bool both = cause.severity == Severity::error;
-    cause.fix += "; to go on regardless: --skip-check " + (both ? cause.id + "," : "") + effect.id;
-  }
+  cause.skippable = effect.skippable;
+  if (effect.skippable) cause.skip_with = {effect.id};
   cause.severity = Severity::error;
-  cause.skippable = false;
   return cause;
 }
 
@@ -71,7 +76,7 @@ bool fold_into_cause(const std::vector<Findings*>& lists, const Finding& effect)
     for (Findings* list : lists) {
       for (Finding& cause : *list) {
         if (&cause == &effect && rule.causes == rule.effects) return false;
-        if (!lists_id(rule.causes, cause)) continue;
+        if (!lists_id(rule.causes, cause) || !is_on_same_gpus(cause, effect)) continue;
         // A note is what --skip-check has left of an error.
         const bool skipped = cause.severity == Severity::note || effect.severity == Severity::note;
         if (skipped && cause.id != effect.id) continue;
@@ -95,6 +100,19 @@ void fold_effects(const std::vector<Findings*>& lists) {
 
 Findings with_effects_folded(Findings findings) {
   fold_effects({&findings});
+  return findings;
+}
+
+Findings with_lost_gpus_blamed(Findings findings, const Machine& machine) {
+  const CheckAnswer answer = check_gpu_count({.machine = machine, .plan = {}, .env = {}});
+  if (const Findings* lost = known(answer)) {
+    for (const Finding& cause : *lost) {
+      Findings tried = findings;
+      tried.push_back(cause);
+      fold_effects({&tried});
+      if (tried.size() <= findings.size()) findings = std::move(tried);
+    }
+  }
   return findings;
 }
 

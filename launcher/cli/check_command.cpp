@@ -49,9 +49,19 @@ void reject_contradictions(const PreflightRequest& request) {
   }
 }
 
+// A wait for GPUs that runs out means that nothing could be checked: check has no status 124.
+Preflight examine(const PreflightRequest& request, const Agent& agent) {
+  try {
+    return run_preflight(request, agent);
+  } catch (const Refusal& refusal) {
+    if (refusal.status() != exit_status::timeout) throw;
+    throw Refusal(refusal.findings());
+  }
+}
+
 int check(const CheckOptions& options, const Agent& agent, JobRecord& record) {
   const PreflightRequest& request = options.request;
-  const Preflight preflight = run_preflight(request, agent);
+  const Preflight preflight = examine(request, agent);
   if (preflight.verification) add_verification(record, *preflight.verification);
   record.findings.clear();  // The results hold the verification's too, as --node has sifted them.
   add_mapping(record, preflight.machine, preflight.plan, findings_of(preflight.results));

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "launcher/checks/one_cause.hpp"
 #include "launcher/cli/command.hpp"
 #include "launcher/cli/job_options.hpp"
 #include "launcher/cli/print.hpp"
@@ -28,7 +29,8 @@ int show_plan(const PlanCommand& command, const std::vector<SiteDefault>& site_d
   Leases leases(job.env);
   place_job(request, agent, leases, Reservation::none, job);
   Plan& plan = job.whole_plan;
-  plan.findings = pool_findings(agent.cluster, request, job.findings);
+  plan.findings =
+      pool_findings(agent.cluster, request, with_lost_gpus_blamed(job.findings, job.machine));
   const bool refused = has_error(plan.findings);
   if (!agent.cluster.is_first()) return refused ? exit_status::refused : 0;
   if (refused && request.wait && only_needs_waiting(plan)) {

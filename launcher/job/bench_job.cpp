@@ -42,8 +42,10 @@ Bench bench_job(const JobRequest& request, const Agent& agent, const BenchReques
 
   Bench bench = run_bench(job.machine, job.plan, sweep, verify_request(request, job), job.env);
   add_figures(record, bench);
-  add_findings(record, bench.findings);
   append(bench.findings, job.findings);
+  fold_effects({&bench.findings});
+  record.findings.clear();
+  add_findings(record, bench.findings);
   return bench;
 }
 

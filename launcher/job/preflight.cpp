@@ -66,7 +66,8 @@ class Examination {
     // What stops the program would stop the verifier too, under another name.
     if (!obstacle && has_failed(result_.results, "program")) obstacle = "the program cannot run";
     if (!request_.job.plan.no_gpu) {
-      record(run_check("all-reduce", [&] { return obstacle ? Unavailable{*obstacle} : verify(); }));
+      record_all_reduce(
+          run_check("all-reduce", [&] { return obstacle ? Unavailable{*obstacle} : verify(); }));
     }
     if (unjudged) record({.name = "min-busbw", .unknown = unjudged});
     if (const auto& abort = agent_.cluster.aborted()) throw Refusal(abort->findings, abort->status);
@@ -86,15 +87,25 @@ class Examination {
 
   void fold_results() {
     std::vector<Findings*> lists;
-    std::vector<CheckResult*> troubled;
     for (CheckResult& result : result_.results) {
       lists.push_back(&result.findings);
-      if (!result.findings.empty()) troubled.push_back(&result);
+      result.folded_status = result.status();
     }
     fold_effects(lists);
-    // A check whose finding has gone to its cause has not passed.
-    for (CheckResult* result : troubled) {
-      if (result->findings.empty()) result->unknown = "see the cause below";
+    for (CheckResult& result : result_.results) {
+      if (has_error(result.findings)) result.folded_status.clear();
+    }
+  }
+
+  /// An all-reduce that failed has not passed, even if its finding was skipped.
+  void record_all_reduce(CheckResult result) {
+    record(std::move(result));
+    CheckResult& kept = result_.results.back();
+    const auto& proof = result_.verification;
+    if (proof && proof->proved != VerifyLevel::all_reduce && kept.status() == "pass") {
+      kept.unknown = !proof->not_verified.empty()                    ? proof->not_verified
+                     : request_.job.verify.level == VerifyLevel::ids ? "--verify ids"
+                                                                     : "its failure was skipped";
     }
   }
 
@@ -140,12 +151,8 @@ class Examination {
       if (how.total_timeout->count() <= 0 && agent_.cluster.size() == 1)
         throw Failure("--timeout had passed before its turn");
     }
-    const Verification& proof =
-        result_.verification.emplace(verify_plan(job_.machine, job_.plan, how, job_.env));
-    if (proof.findings.empty() && proof.proved != VerifyLevel::all_reduce) {
-      return Unavailable{proof.not_verified.empty() ? "--verify ids" : proof.not_verified};
-    }
-    return proof.findings;
+    return result_.verification.emplace(verify_plan(job_.machine, job_.plan, how, job_.env))
+        .findings;
   }
 
   PreflightRequest request_;

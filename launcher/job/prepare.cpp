@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <thread>
+#include <tuple>
 
 #include "launcher/checks/driver.hpp"
 #include "launcher/job/notices.hpp"
@@ -108,9 +109,10 @@ Environment job_environment(const JobRequest& request) {
 
 ProgramFacts program_of(const JobRequest& request, const Environment& env) {
   // Deciding on a hand-over asks first, and following a script's imports can take a while.
-  static std::optional<std::pair<Environment, ProgramFacts>> last;
-  if (!last || last->first != env || last->second.argv != request.argv) {
-    last.emplace(env, inspect_program(request.argv, env, request.python));
+  auto question = std::tuple(request.argv, env, request.python);
+  static std::optional<std::pair<decltype(question), ProgramFacts>> last;
+  if (!last || last->first != question) {
+    last.emplace(std::move(question), inspect_program(request.argv, env, request.python));
   }
   return last->second;
 }

@@ -19,6 +19,8 @@ void describe(Fields& field, Finding& finding) {
   field("evidence", finding.evidence);
   field("fix", finding.fix);
   field("skippable", finding.skippable);
+  field("skip_with", finding.skip_with);
+  field("gpus", finding.gpus);
 }
 
 bool has_error(const Findings& findings) {
@@ -31,14 +33,17 @@ void append(Findings& findings, const Findings& more) {
 }
 
 Findings apply_skips(Findings findings, const std::vector<std::string>& skipped_ids) {
+  constexpr const char* mark = "skipped as asked: ";
   Findings kept;
   for (Finding& finding : findings) {
     const bool named = std::count(skipped_ids.begin(), skipped_ids.end(), finding.id) > 0;
-    if (named && finding.severity != Severity::error) continue;
+    if (named && finding.severity != Severity::error && !finding.summary.starts_with(mark))
+      continue;
     if (named && finding.skippable) {
-      finding = {finding.id, Severity::note, "skipped as asked: " + finding.summary};
+      finding = {finding.id, Severity::note, mark + finding.summary};
     } else if (const std::string line = "--skip-check cannot override this";
-               named && std::count(finding.evidence.begin(), finding.evidence.end(), line) == 0) {
+               named && finding.severity == Severity::error &&
+               std::count(finding.evidence.begin(), finding.evidence.end(), line) == 0) {
       finding.evidence.push_back(line);
     }
     kept.push_back(std::move(finding));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <exception>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -21,6 +22,8 @@ struct Finding {
   std::vector<std::string> evidence;  // What was seen, a line each.
   std::string fix;                    // What to type, without root where that can be done.
   bool skippable = false;             // Whether --skip-check lets a job go on despite this error.
+  std::optional<std::vector<std::string>> skip_with;  // Its effects, which must be skipped too.
+  std::optional<std::vector<std::string>> gpus;       // UUIDs, where certain cards are at fault.
 };
 using Findings = std::vector<Finding>;
 

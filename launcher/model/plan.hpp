@@ -21,6 +21,11 @@ struct Device {
   bool operator==(const Device& other) const { return uuid == other.uuid; }
 };
 
+/// Both the planner and the verifier can find ranks on MIG slices of one card.
+inline constexpr const char* fix_for_shared_card =
+    "use -n 1, whole GPUs, or NCCL 2.30 or later; `gpulaunch queue` runs independent jobs on "
+    "slices";
+
 struct RankPlan {
   int rank = 0;
   int local_rank = 0;

@@ -58,14 +58,13 @@ void check_slices(Plan& plan, const PlanRequest& request) {
     if (ranks.size() < 2) continue;
     const int version = request.nccl_version.value_or(first_nccl_for_slices);
     const bool refused = version < first_nccl_for_slices;
-    Finding finding{
-        .id = "mig-shared-card",
-        .severity = refused ? Severity::error : Severity::warning,
-        .summary = fmt::format("{} are on MIG slices of one card, {}",
-                               name_ranks({ranks.begin(), ranks.end()}), card.first),
-        .evidence = {"NCCL before 2.30 takes them for one GPU, and slices have no P2P"},
-        .fix = "use -n 1 or whole GPUs; `gpulaunch queue` runs independent jobs on slices",
-        .skippable = refused};
+    Finding finding{.id = "mig-shared-card",
+                    .severity = refused ? Severity::error : Severity::warning,
+                    .summary = fmt::format("{} are on MIG slices of one card, {}",
+                                           name_ranks({ranks.begin(), ranks.end()}), card.first),
+                    .evidence = {"NCCL before 2.30 takes them for one GPU, and slices have no P2P"},
+                    .fix = fix_for_shared_card,
+                    .skippable = refused};
     if (refused) {
       finding.evidence.push_back(fmt::format("the program uses NCCL 2.{}.{}",
                                              version / 100 % (version < 10000 ? 10 : 100),
@@ -115,14 +114,11 @@ std::vector<Device> usable_devices(const Grant& grant, const Machine& machine,
   std::vector<Device> devices =
       request.gpu_ids ? resolve_gpu_ids(*request.gpu_ids, grant, machine) : grant.devices;
 
-  Finding finding{
-      .id = "gpu-unusable",
-      .fix =
-          "use other GPUs, which `gpulaunch gpus` lists; root allows compute with "
-          "nvidia-smi -c DEFAULT, and makes slices with nvidia-smi mig -cgi PROFILE -C"};
+  Finding finding{.id = "gpu-unusable", .fix = "use other GPUs, which `gpulaunch gpus` lists"};
   for (const UnusableGpu& gpu : grant.unusable) {
     if (std::erase(devices, gpu.device) == 0) continue;
-    finding.evidence.push_back(fmt::format("{} {}", name_device(gpu.device), gpu.reason));
+    finding.evidence.push_back(gpu.text());
+    if (!contains(finding.fix, gpu.repair)) finding.fix += "; " + gpu.repair;
   }
   if (devices.empty() || (request.gpu_ids && !finding.evidence.empty())) {
     finding.summary = request.gpu_ids ? "--gpu-ids names a GPU that cannot be used"

@@ -45,7 +45,7 @@ Finding unsettled(const std::string& mask, const DriverFault& fault) {
           .summary = fmt::format("only CUDA can say which GPUs {} means, and it does not start",
                                  show_mask(mask)),
           .evidence = {fmt::format("{}: {}", fault.call, fault.message)},
-          .fix = "gpulaunch check"};
+          .fix = "set the mask to UUIDs, which `gpulaunch gpus` lists"};
 }
 
 Finding other_order(const std::string& mask, const std::vector<Device>& meant_by_cuda,
@@ -85,15 +85,21 @@ void apply_mask(Grant& grant, const Machine& machine, const Environment& env) {
   }
 }
 
-std::optional<std::string> why_unusable(const Gpu& card) {
-  if (card.lost) return "is lost: " + *card.lost;
-  if (card.mig_enabled && card.mig_slices.empty()) return "is in MIG mode, but has no slices";
+std::optional<UnusableGpu> why_unusable(const Device& device, const Gpu& card) {
+  if (card.lost) return UnusableGpu{device, "is lost: " + *card.lost};
+  if (card.mig_enabled && card.mig_slices.empty()) {
+    return UnusableGpu{device, "is in MIG mode, but has no slices",
+                       "root makes slices with nvidia-smi mig -cgi PROFILE -C"};
+  }
   const ComputeMode* mode = known(card.compute_mode);
-  if (mode != nullptr && *mode == ComputeMode::prohibited) return "has compute mode Prohibited";
-  return std::nullopt;
+  if (mode == nullptr || *mode != ComputeMode::prohibited) return std::nullopt;
+  return UnusableGpu{device, "has compute mode Prohibited",
+                     "root allows compute with nvidia-smi -c DEFAULT"};
 }
 
 }  // namespace
+
+std::string UnusableGpu::text() const { return name_device(device) + ' ' + reason; }
 
 Grant read_grant(const Machine& machine, const Environment& env) {
   Grant grant{.mask = lookup(env, mask_variable)};
@@ -109,8 +115,8 @@ Grant read_grant(const Machine& machine, const Environment& env) {
   for (const Device& device : all_devices(machine)) {
     if (std::count(grant.devices.begin(), grant.devices.end(), device) == 0) {
       grant.hidden.push_back(device);
-    } else if (auto reason = why_unusable(*card_of(machine, device))) {
-      grant.unusable.push_back({device, std::move(*reason)});
+    } else if (auto unusable = why_unusable(device, *card_of(machine, device))) {
+      grant.unusable.push_back(std::move(*unusable));
     }
   }
   return grant;

@@ -11,6 +11,10 @@ namespace gpulaunch {
 struct UnusableGpu {
   Device device;
   std::string reason;  // "is lost"
+  std::string repair;  // May be empty.
+
+  /// "GPU 1 is lost"
+  [[nodiscard]] std::string text() const;
 };
 
 /// The GPUs that a job may choose among: the inherited mask's, or with none the machine's.

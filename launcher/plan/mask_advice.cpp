@@ -162,6 +162,10 @@ std::optional<Finding> diagnose_mask(const std::string& mask, const MaskReading&
                   .evidence = list_devices(all_devices(machine)),
                   .fix = "export " + show_mask(meant)};
   finding.evidence.insert(finding.evidence.begin(), cause.reason);
+  if (reading.end == MaskEnd::repeat && entries.size() <= count) {
+    finding.evidence.push_back(fmt::format("for {} GPUs, list different ones, such as {}",
+                                           entries.size(), first_numbers(entries.size())));
+  }
   return finding;
 }
 

@@ -25,7 +25,9 @@ Finding too_few(const Demand& demand, size_t usable, const Grant& grant, const M
   if (request.gpu_ids) source = "--gpu-ids names";
   Finding finding{
       .id = "too-few-gpus",
-      .summary = fmt::format("{}, but {} {}", demand.text(), source, count_of(usable, "GPU"))};
+      .summary = fmt::format(
+          "{}, but {} {}", demand.text(), source,
+          count_of(usable, grant.unusable.empty() || request.gpu_ids ? "GPU" : "usable GPU"))};
   std::vector<std::string> fixes;
   fixes.push_back(usable >= demand.each ? demand.fitted_to(usable)
                                         : fmt::format("--gpus-per-rank {}", usable));
@@ -39,7 +41,7 @@ Finding too_few(const Demand& demand, size_t usable, const Grant& grant, const M
                               fmt::format("{} more hidden by the mask:", hidden.size()));
     }
     for (const UnusableGpu& gpu : grant.unusable) {
-      finding.evidence.push_back(fmt::format("{} {}", name_device(gpu.device), gpu.reason));
+      finding.evidence.push_back(gpu.text());
     }
     if (const auto more = scheduler_request(demand.gpus(), env)) {
       fixes.push_back(*more);
@@ -75,11 +77,10 @@ void report_grant(Plan& plan, const Grant& grant, const Machine& machine) {
   if (grant.slip) plan.findings.push_back(*grant.slip);
   for (const UnusableGpu& gpu : grant.unusable) {
     if (card_of(machine, gpu.device)->lost) continue;  // The health checks say more about it.
-    plan.findings.push_back(
-        {.id = "gpu-unusable",
-         .severity = Severity::warning,
-         .summary = fmt::format("{} {}, and is left out", name_device(gpu.device), gpu.reason),
-         .fix = "name the other GPUs with --gpu-ids"});
+    plan.findings.push_back({.id = "gpu-unusable",
+                             .severity = Severity::warning,
+                             .summary = gpu.text() + ", and is left out",
+                             .fix = "name the other GPUs with --gpu-ids"});
   }
 }
 

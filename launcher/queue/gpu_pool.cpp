@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "launcher/checks/driver.hpp"
+#include "launcher/checks/one_cause.hpp"
 #include "launcher/job/notices.hpp"
 #include "launcher/job/prepare.hpp"
 #include "launcher/plan/arrange.hpp"
@@ -40,12 +41,15 @@ std::vector<std::string> uuids_of(const std::vector<Device>& devices) {
   return uuids;
 }
 
-Finding too_few(int wanted, const std::vector<Device>& devices) {
-  return {.id = "too-few-gpus",
-          .summary = fmt::format("each job needs {} GPUs, but the queue may use only {}", wanted,
-                                 devices.size()),
-          .evidence = list_devices(devices),
-          .fix = fmt::format("--gpu {}: it is a count, not a GPU's number", devices.size())};
+Finding too_few(int wanted, const std::vector<Device>& devices, const Grant& grant) {
+  Finding finding{
+      .id = "too-few-gpus",
+      .summary = fmt::format("each job needs {} GPUs, but the queue may use only {}", wanted,
+                             devices.size()),
+      .evidence = list_devices(devices),
+      .fix = fmt::format("--gpu {}: it is a count, not a GPU's number", devices.size())};
+  for (const UnusableGpu& gpu : grant.unusable) finding.evidence.push_back(gpu.text());
+  return finding;
 }
 
 }  // namespace
@@ -58,14 +62,19 @@ GpuPool::GpuPool(const QueueRequest& request)
   if (has_error(findings_)) throw Refusal(findings_);
 
   Grant grant = read_grant(machine_, env_);
-  for (const Device& device : usable_devices(grant, machine_, request.job.plan)) {
-    if (std::count(devices_.begin(), devices_.end(), device) == 0) devices_.push_back(device);
+  try {
+    for (const Device& device : usable_devices(grant, machine_, request.job.plan)) {
+      if (std::count(devices_.begin(), devices_.end(), device) == 0) devices_.push_back(device);
+    }
+  } catch (const Refusal& refusal) {
+    throw Refusal(with_lost_gpus_blamed(refusal.findings(), machine_), refusal.status());
   }
   append(findings_, grant.findings);
   if (grant.slip) findings_.push_back(*grant.slip);
   findings_ = apply_skips(findings_, request.job.skipped_ids);
-  if (std::ssize(devices_) < request.gpus) findings_.push_back(too_few(request.gpus, devices_));
-  if (has_error(findings_)) throw Refusal(findings_);
+  if (std::ssize(devices_) < request.gpus)
+    findings_.push_back(too_few(request.gpus, devices_, grant));
+  if (has_error(findings_)) throw Refusal(with_lost_gpus_blamed(findings_, machine_));
   note_other_programs({});
 }
 

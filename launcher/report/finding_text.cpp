@@ -21,7 +21,9 @@ std::string format_finding(const Finding& finding, bool colour) {
   for (const std::string& line : finding.evidence) text += fmt::format("  {}\n", printable(line));
   if (!finding.fix.empty()) text += fmt::format("  fix: {}\n", printable(finding.fix));
   if (finding.skippable && finding.severity == Severity::error) {
-    text += fmt::format("  to go on regardless: --skip-check {}\n", printable(finding.id));
+    std::vector<std::string> ids = finding.skip_with.value_or(std::vector<std::string>{});
+    ids.insert(ids.begin(), finding.id);
+    text += fmt::format("  to go on regardless: --skip-check {}\n", printable(join(ids, ",")));
   }
   return text;
 }

@@ -133,9 +133,7 @@ class Conductor {
       trouble.finding.id = "mig-shared-card";
       trouble.finding.summary =
           name_ranks(trouble.ranks) + " are on MIG slices of one card, which NCCL refused";
-      trouble.finding.fix =
-          "use -n 1, whole GPUs, or NCCL 2.30 or later; `gpulaunch queue` runs independent jobs on "
-          "slices";
+      trouble.finding.fix = fix_for_shared_card;
     } else if (request_.preflight && trouble.kind == TroubleKind::own_gpu &&
                trouble.finding.id != "verify-timeout") {
       trouble.finding.fix =

@@ -85,6 +85,10 @@ Trouble describe_fault(const Roster& roster, const Reports& reports, const Repor
                                                            : TroubleKind::collective;
 
   Finding& finding = trouble.finding;
+  if (trouble.kind == TroubleKind::own_gpu) {
+    std::vector<std::string>& uuids = finding.gpus.emplace();
+    for (const int rank : trouble.ranks) uuids.push_back(roster.at(rank).gpus.at(0).uuid);
+  }
   if (cause.state == State::crashed) {
     finding.id = "verify-crashed";
     finding.summary = fmt::format("the verifier died in {} on {}", name_of(cause.step), who);

@@ -65,7 +65,8 @@ def main() -> int:
         trials: dict[str, Trial] = {
             name: functools.partial(wall_time, argv) for name, argv in commands.items()
         }
-        if minimal := build_minimal(folder):
+        if built := build_minimal(folder):
+            minimal: str = built
             trials[MINIMAL] = lambda: wall_time([minimal, *verified_sizes(report)])
         times = medians(trials, rounds)
 

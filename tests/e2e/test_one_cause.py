@@ -98,7 +98,54 @@ def test_locked_memory_explains_a_failed_registration(check):
 def test_the_skip_that_is_offered_works(gpulaunch, describe, name):
     options = describe(CAUSES[name][1])
     offered = re.search(r"--skip-check \S+", gpulaunch("check", *options, status=1).stdout)[0]
-    gpulaunch("check", *options, *offered.split())
+    checked = gpulaunch.json("check", *options, *offered.split())
+    assert {c["name"]: c["status"] for c in checked["checks"]}["all-reduce"] == "unknown"
+    assert any(f["summary"].startswith("skipped as asked") for f in checked["findings"])
+
+
+def test_skipping_a_drivers_fault_as_offered_starts_the_job(gpulaunch, describe):
+    options = describe({"faults": [{"call": "cuInit", "error": 802}]})
+    offered = re.search(r"--skip-check \S+", gpulaunch(*options, "true", status=125).stderr)[0]
+    assert "started" in gpulaunch(*options, *offered.split(), "echo", "started").stdout
+
+
+def test_a_bad_gpu_is_not_blamed_for_anothers_error(check):
+    fault = {"call": "cuDevicePrimaryCtxRetain", "gpu": 0, "error": 214}
+    found = check({**second_gpu(remap_pending=True), "faults": [fault]}, status=1)
+    assert labels("\n".join(found)) == ["error[gpu-remap-pending]", "error[verify-cuda-failed]"]
+
+
+@pytest.mark.parametrize(
+    "command, words",
+    [
+        ("plan", "-n 2"),
+        ("plan", "--gpu-ids 1"),
+        ("queue", "--gpu 2 log true"),
+        ("queue", "--gpu 1 --gpu-ids 1 log true"),
+        ("run", "--gpu-ids 1 true"),
+    ],
+)
+def test_every_command_blames_a_lost_gpu_and_offers_the_others(gpulaunch, describe, command, words):
+    said = gpulaunch(command, *describe({"gpus": [{}, LOST]}), *words.split(), status=125).stderr
+    assert labels(said) == ["error[gpu-lost]"]
+    assert re.search("fix: (-n 1|--gpu 1|use other GPUs)", said) and "nvidia-smi" not in said
+
+
+def test_bench_names_the_cause_alone(gpulaunch, describe):
+    ran = gpulaunch("bench", *describe(CAUSES["/dev/shm"][1]), "-e", 16, status=1)
+    assert labels(ran.stdout + ran.stderr) == ["error[shm-too-small]"]
+
+
+def test_a_check_keeps_its_status_when_its_finding_goes_to_the_cause(gpulaunch, describe):
+    checked = gpulaunch.json("check", *describe({"gpus": [{}, LOST]}), "-n", 2, status=1)
+    statuses = {check["name"]: check["status"] for check in checked["checks"]}
+    assert (statuses["mapping"], statuses["gpus"]) == ("fail", "fail")
+
+
+def test_check_gives_125_when_its_wait_for_gpus_runs_out(gpulaunch, describe):
+    busy = describe({"gpus": [{"processes": [{"pid": 1, "memory_mib": 9000}]}]})
+    result = gpulaunch("check", *busy, "--wait-timeout", "0.1", status=125)
+    assert "gpus-busy" in result.stdout + result.stderr
 
 
 def test_an_unrelated_failure_keeps_its_own_finding(check):

@@ -159,3 +159,8 @@ def test_a_cpu_job_counts_the_cores_that_hwloc_counts(gpulaunch):
         for bind in ("numa", "cores")
     ]
     assert threads[0] == threads[1] and int(threads[0]) >= 1
+
+
+def test_a_repeated_gpu_is_shown_how_to_name_two(gpulaunch):
+    said = gpulaunch("plan", "--simulate", "pcie-4", "-n", 2, env={MASK: "0,0"}, status=125).stderr
+    assert "for 2 GPUs, list different ones, such as 0,1\n" in said
