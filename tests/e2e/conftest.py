@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import uuid
 from pathlib import Path
@@ -18,6 +19,11 @@ FOREIGN = ("CUDA_", "NCCL_", "GPULAUNCH_", "SLURM_", "OMPI_", "PMI", "OMP_", "PY
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs a real NVIDIA GPU")
+    # nohup and `&` hand down ignored signals, and gpulaunch keeps them so. A handler ends at exec.
+    for name in ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "TSTP", "TTIN", "TTOU"):
+        number = signal.Signals["SIG" + name]
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def pytest_runtest_setup(item):
