@@ -128,6 +128,7 @@ Command bench_command() {
               "gpulaunch bench --pairs\n"
               "gpulaunch bench -- python train.py   # with that program's NCCL; it is not run",
           .operands = Operands::program,
+          .cpu_job_option = "",
           .define = define_bench};
 }
 

@@ -39,6 +39,7 @@ struct Command {
   std::string_view summary;  // One line.
   std::string_view examples;
   Operands operands = Operands::none;
+  std::string_view cpu_job_option = "--no-gpu";  // For fixes. Empty where it has no CPU jobs.
   Action (*define)(Options&) = nullptr;
 };
 

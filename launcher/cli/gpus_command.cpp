@@ -71,6 +71,7 @@ Command gpus_command() {
           .usage = "[--json] [--watch]",
           .summary = "List each GPU: its three numbers, UUID, NUMA node, free memory and holders.",
           .examples = "gpulaunch gpus\nCUDA_VISIBLE_DEVICES=1 gpulaunch gpus --json",
+          .cpu_job_option = "",
           .define = define_gpus};
 }
 

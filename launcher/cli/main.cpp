@@ -50,11 +50,13 @@ const Command& take_command(Words& words) {
 struct Manner {
   bool json = false;
   bool simulated = false;
+  std::string_view cpu_job_option;
 };
 
 Manner manner_of(const Command& command, const Options& options, const Words& words) {
-  Manner manner{.simulated =
-                    !lookup(current_environment(), "GPULAUNCH_SIMULATE").value_or("").empty()};
+  Manner manner{
+      .simulated = !lookup(current_environment(), "GPULAUNCH_SIMULATE").value_or("").empty(),
+      .cpu_job_option = command.cpu_job_option};
   for (size_t i = 0; i < words.size() && words[i] != "--"; ++i) {
     const Option* option = options.find(words[i]);
     manner.json = manner.json || (option != nullptr && words[i] == "--json");
@@ -104,14 +106,16 @@ Finding own_failure(const std::string& message) {
 }
 
 int report(const Refusal& refusal, Manner manner) {
+  Findings findings = refusal.findings();
+  reword_cpu_job_advice(findings, manner.cpu_job_option);
   if (manner.json) {
-    write_all(STDOUT_FILENO, json_document(manner.simulated, refusal.findings()).pretty());
+    write_all(STDOUT_FILENO, json_document(manner.simulated, findings).pretty());
     return refusal.status();
   }
   if (manner.simulated && refusal.status() == exit_status::refused) {
     tell("gpulaunch: this machine is SIMULATED\n");
   }
-  tell(refusal.findings());
+  tell(findings);
   return refusal.status();
 }
 

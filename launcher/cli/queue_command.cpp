@@ -148,6 +148,7 @@ Command queue_command() {
               "gpulaunch queue --gpu 1 --pick failed JOB=1:100 log/JOB.log ./trial JOB\n"
               "gpulaunch queue JOB=1:8 log/sort.JOB.log sort part.JOB '|' uniq '>' sorted.JOB",
           .operands = Operands::unparsed,
+          .cpu_job_option = "--gpu 0",
           .define = define_queue};
 }
 

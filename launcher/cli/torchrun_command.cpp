@@ -45,6 +45,7 @@ Command torchrun_command() {
               "gpulaunch torchrun --nproc-per-node gpu --tee 3 --log-dir logs -m package.train\n"
               "gpulaunch torchrun --nnodes 2 --node-rank 0 --master-addr a train.py",
           .operands = Operands::unparsed,
+          .cpu_job_option = "--nproc-per-node cpu",
           .define = define_torchrun};
 }
 

@@ -119,7 +119,10 @@ class Examination {
     if (asked.plan.no_gpu) return std::nullopt;
     Findings findings = std::exchange(job_.findings, {});
     const bool failed = has_error(findings);
-    if (request_.node) excuse_callers_libraries(findings, job_.machine);
+    if (request_.node) {
+      excuse_callers_libraries(findings, job_.machine);
+      reword_cpu_job_advice(findings, "");
+    }
     result_.results.push_back({.name = "driver", .findings = findings});
     return failed ? Obstacle(no_gpus_chosen) : std::nullopt;
   }

@@ -51,6 +51,15 @@ Findings apply_skips(Findings findings, const std::vector<std::string>& skipped_
   return kept;
 }
 
+void reword_cpu_job_advice(Findings& findings, std::string_view option) {
+  for (Finding& finding : findings) {
+    if (!finding.fix.ends_with(cpu_job_advice)) continue;
+    finding.fix.erase(option.empty() ? finding.fix.size() - cpu_job_advice.size()
+                                     : finding.fix.rfind(' ') + 1);
+    finding.fix += option;
+  }
+}
+
 Refusal::Refusal(Findings findings, int status) : findings_(std::move(findings)), status_(status) {}
 
 Refusal::Refusal(Finding finding, int status) : Refusal(Findings{std::move(finding)}, status) {}

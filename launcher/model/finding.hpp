@@ -34,6 +34,11 @@ void append(Findings& findings, const Findings& more);
 /// Applies --skip-check: a named warning or note goes, and a named skippable error becomes a note.
 Findings apply_skips(Findings findings, const std::vector<std::string>& skipped_ids);
 
+/// The last words of a fix for a want of GPUs.
+inline constexpr std::string_view cpu_job_advice = "; for a CPU job, use --no-gpu";
+/// Puts a command's own `option` into that advice. With an empty one, the advice goes.
+void reword_cpu_job_advice(Findings& findings, std::string_view option);
+
 namespace exit_status {
 inline constexpr int check_failed = 1;
 inline constexpr int usage = 2;

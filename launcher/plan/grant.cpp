@@ -30,7 +30,7 @@ std::vector<Device> devices_named(const std::vector<std::string>& uuids, const M
 Finding no_gpus(const Machine& machine) {
   Finding finding{.id = "no-gpus",
                   .summary = "the NVIDIA driver lists no GPUs",
-                  .fix = "add --no-gpu for a CPU job, or --simulate pcie-4 to rehearse"};
+                  .fix = fmt::format("to rehearse, add --simulate pcie-4{}", cpu_job_advice)};
   if (const auto& fault = machine.nvml_fault) {
     finding.summary = "no GPU can be found, since the NVIDIA driver does not answer";
     finding.evidence = {fmt::format("{}: {}", fault->call, fault->message)};

@@ -154,7 +154,7 @@ Findings check_cpu_build(const Subject& subject) {
   Finding finding = subject.finding("cpu-only-build", Needer::library,
                                     "this PyTorch is built without CUDA, so it will use no GPU");
   finding.evidence = {*subject.needs.cpu_only};
-  finding.fix = "install a PyTorch built for CUDA; for a job on the CPUs, add --no-gpu";
+  finding.fix = "install a PyTorch built for CUDA" + std::string(cpu_job_advice);
   return {finding};
 }
 

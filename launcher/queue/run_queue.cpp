@@ -232,18 +232,7 @@ class Queue {
 };
 
 void open_pool(std::optional<GpuPool>& pool, const QueueRequest& request) {
-  try {
-    tell(pool.emplace(request).take_findings());
-  } catch (const Refusal& refusal) {
-    // The checks speak to `run`, whose way to ask for a CPU job is not the queue's.
-    constexpr std::string_view of_run = "--no-gpu";
-    Findings findings = refusal.findings();
-    for (Finding& finding : findings) {
-      if (const size_t at = finding.fix.find(of_run); at != std::string::npos)
-        finding.fix.replace(at, of_run.size(), "--gpu 0");
-    }
-    throw Refusal(std::move(findings), refusal.status());
-  }
+  tell(pool.emplace(request).take_findings());
   if (pool->is_simulated()) tell("gpulaunch: the queue's GPUs are SIMULATED\n");
 }
 

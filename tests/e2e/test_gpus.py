@@ -104,6 +104,29 @@ def test_a_driver_that_does_not_start_is_one_finding_and_no_worker(gpulaunch, fa
     assert f"error[{finding}]" in result.stderr and "fix:" in result.stderr
 
 
+@pytest.mark.parametrize(
+    "command, rest, advice",
+    [
+        ("run", "true", "--no-gpu"),
+        ("check", "", "--no-gpu"),
+        ("queue", "--gpu 1 a.log true", "--gpu 0"),
+        ("torchrun", "--nproc-per-node gpu --no-python true", "--nproc-per-node cpu"),
+        ("gpus", "", None),
+        ("bench", "", None),
+        ("check", "--node -v", None),
+    ],
+)
+def test_with_no_driver_a_cpu_job_is_offered_in_the_commands_own_words(
+    gpulaunch, command, rest, advice
+):
+    path = machine(gpulaunch, faults=[{"call": "dlopen libnvidia-ml.so.1", "error": 1}])
+    words = [command, "--simulate", path, *rest.split()]
+    result = gpulaunch(*words, status=1 if command == "check" else 125)
+    said = result.stdout + result.stderr
+    assert "error[driver-missing]" in said
+    assert re.findall("for a CPU job, use (.*)", said) == ([advice] if advice else [])
+
+
 def test_a_driver_that_hangs_is_given_up_on(gpulaunch):
     path = machine(gpulaunch, faults=[{"call": "nvmlInit", "hang": True}])
     refusal = gpulaunch.json("gpus", "--simulate", path, "--timeout", "300ms", status=125)
