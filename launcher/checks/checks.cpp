@@ -37,8 +37,8 @@ std::span<const Check> machine_checks() {
 }
 
 std::string_view CheckResult::status() const {
-  if (!folded_status.empty()) return folded_status;
   if (has_error(findings)) return "fail";
+  if (!folded_status.empty()) return folded_status;
   if (std::ranges::count(findings, Severity::warning, &Finding::severity) > 0) return "warn";
   const bool unread = std::ranges::count(findings, "program-unknown", &Finding::id) > 0;
   return unknown || unread ? "unknown" : "pass";

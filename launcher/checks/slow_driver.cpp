@@ -10,11 +10,11 @@ namespace gpulaunch {
 
 Findings check_driver_speed(const Machine& machine) {
   const auto seconds = [](double value_s) { return format_duration(from_seconds(value_s)); };
-  std::vector<CallTime> times = machine.call_times;
   double total_s = 0;
-  for (const CallTime& time : times) total_s += time.wall_s;
+  for (const CallTime& time : machine.call_times) total_s += time.wall_s;
   if (total_s < slow_driver_after_s(static_cast<int>(machine.gpus.size()))) return {};
 
+  std::vector<CallTime> times = machine.call_times;
   std::ranges::stable_sort(times, std::greater{}, &CallTime::wall_s);
   Finding finding = slow_start_warning();
   finding.summary = fmt::format("the driver took {} to list the GPUs, {} of it in {}",

@@ -206,10 +206,12 @@ std::optional<HandOver> plan_hand_over(const HandOverInput& input) {
                              own_step ? "srun" : "mpirun"),
                  "put the command in a script, and run that");
   }
-  const Environment whole = env;
-  if (in_slurm) ask_for_whole_nodes(*input.allocation, *layout, own_step, env);
-  if (in_slurm && layout->leaves_this_node) forget_task_shape(env);
-  hold_back_dropped(whole, env);
+  if (in_slurm) {
+    const Environment whole = env;
+    ask_for_whole_nodes(*input.allocation, *layout, own_step, env);
+    if (layout->leaves_this_node) forget_task_shape(env);
+    hold_back_dropped(whole, env);
+  }
   if (own_step) {
     argv = {find_srun(input)};
     add(argv, srun_options(*layout, env));

@@ -92,9 +92,6 @@ class Examination {
       result.folded_status = result.status();
     }
     fold_effects(lists);
-    for (CheckResult& result : result_.results) {
-      if (has_error(result.findings)) result.folded_status.clear();
-    }
   }
 
   /// An all-reduce that failed has not passed, even if its finding was skipped.
