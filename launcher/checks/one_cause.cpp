@@ -32,11 +32,6 @@ constexpr auto causations = std::to_array<Causation>({
     {"slow-start", "slow-start", ""},
 });
 
-bool lists_id(std::string_view ids, const Finding& finding) {
-  const auto words = split_words(ids);
-  return std::ranges::count(words, finding.id) > 0;
-}
-
 bool shows_sign(const Causation& rule, const Finding& effect) {
   const std::string evidence = join(effect.evidence, "\n");
   const auto signs = split(rule.signs, '|');
@@ -72,11 +67,11 @@ Finding folded(Finding cause, Finding effect, const Causation& rule) {
 /// Whether a cause has taken the effect in.
 bool fold_into_cause(const std::vector<Findings*>& lists, const Finding& effect) {
   for (const Causation& rule : causations) {
-    if (!lists_id(rule.effects, effect) || !shows_sign(rule, effect)) continue;
+    if (!is_one_of(effect.id, rule.effects) || !shows_sign(rule, effect)) continue;
     for (Findings* list : lists) {
       for (Finding& cause : *list) {
         if (&cause == &effect && rule.causes == rule.effects) return false;
-        if (!lists_id(rule.causes, cause) || !is_on_same_gpus(cause, effect)) continue;
+        if (!is_one_of(cause.id, rule.causes) || !is_on_same_gpus(cause, effect)) continue;
         // A note is what --skip-check has left of an error.
         const bool skipped = cause.severity == Severity::note || effect.severity == Severity::note;
         if (skipped && cause.id != effect.id) continue;
@@ -118,7 +113,7 @@ Findings with_lost_gpus_blamed(Findings findings, const Machine& machine) {
 
 bool awaits_verification(const Finding& finding) {
   return std::ranges::any_of(causations, [&](const Causation& rule) {
-    return rule.verified && lists_id(rule.causes, finding);
+    return rule.verified && is_one_of(finding.id, rule.causes);
   });
 }
 

@@ -205,8 +205,6 @@ Environment with_first_component(const Environment& env) {
   return plain;
 }
 
-std::string_view short_name(std::string_view host) { return host.substr(0, host.find('.')); }
-
 }  // namespace
 
 std::optional<OuterTask> find_outer_task(const Environment& env) {
@@ -231,8 +229,9 @@ std::optional<Allocation> find_allocation(const Environment& env, const std::str
   if (env.contains("SLURM_JOB_ID")) {
     const Environment job = with_first_component(env);
     const auto names = host_names(lookup(job, "SLURM_JOB_NODELIST").value_or(""));
-    const bool listed = std::ranges::any_of(
-        names, [&](const std::string& name) { return short_name(name) == short_name(hostname); });
+    const bool listed = std::ranges::any_of(names, [&](const std::string& name) {
+      return short_host_name(name) == short_host_name(hostname);
+    });
     const int job_nodes = number_in(job, "SLURM_JOB_NUM_NODES SLURM_NNODES").value_or(1);
     return Allocation{Scheduler::slurm, std::max(job_nodes, 1),
                       listed || names.empty() || env.contains("SLURMD_NODENAME"),

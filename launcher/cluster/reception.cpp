@@ -191,7 +191,7 @@ class Reception {
       if (index > 0 && !links_[index].channel) indexes.push_back(static_cast<int>(index));
       const std::string host = index == 0 ? own_host_name() : links_[index].host;
       std::erase(hosts, host);
-      std::erase(hosts, host.substr(0, host.find('.')));
+      std::erase(hosts, short_host_name(host));
     }
     return fmt::format("{}{} {}{}", meeting_.noun, indexes.size() == 1 ? "" : "s",
                        format_ranges(indexes), hosts.empty() ? "" : " (" + name_hosts(hosts) + ")");

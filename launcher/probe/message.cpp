@@ -1,9 +1,8 @@
 #include "launcher/probe/message.hpp"
 
-#include <sys/resource.h>
-
 #include <mutex>
 
+#include "runtime/base/cpu_time.hpp"
 #include "runtime/base/descriptor.hpp"
 #include "runtime/base/duration.hpp"
 #include "runtime/base/text.hpp"
@@ -14,12 +13,8 @@ namespace {
 
 std::vector<double> read_clocks() {
   static const TimePoint start = Clock::now();
-  rusage usage{};
-  ::getrusage(RUSAGE_SELF, &usage);
-  const auto seconds = [](timeval time) {
-    return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_usec) / 1e6;
-  };
-  return {to_seconds(Clock::now() - start), seconds(usage.ru_utime), seconds(usage.ru_stime)};
+  const CpuTime used = own_cpu_time();
+  return {to_seconds(Clock::now() - start), used.user_s, used.system_s};
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "launcher/program/python_command.hpp"
 #include "runtime/base/files.hpp"
+#include "runtime/base/text.hpp"
 
 namespace gpulaunch {
 namespace {

@@ -6,11 +6,6 @@
 
 namespace gpulaunch {
 
-bool is_one_of(std::string_view word, std::string_view names) {
-  const std::vector<std::string_view> list = split_words(names);
-  return std::ranges::find(list, word) != list.end();
-}
-
 Words slice(const Words& words, size_t first, size_t last) {
   Words part;
   for (size_t i = first; i < std::min(last, words.size()); ++i) part.push_back(words[i]);

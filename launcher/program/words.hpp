@@ -11,7 +11,6 @@ namespace gpulaunch {
 
 using Words = std::vector<std::string>;
 
-bool is_one_of(std::string_view word, std::string_view names);
 /// From `first` up to `last`, both cut to what there is.
 Words slice(const Words& words, size_t first, size_t last = std::string::npos);
 Words concatenate(Words words, const Words& more);

@@ -33,16 +33,14 @@ RendezvousSettings read_settings(std::string_view text) {
     if (equals == std::string_view::npos) reject_setting(entry, "join_timeout=900,is_host=1");
     const std::string key(trim(entry.substr(0, equals)));
     const std::string value = to_lower(trim(entry.substr(equals + 1)));
-    const auto is_among = [&](std::string_view words) {
-      return std::ranges::count(split_words(words), value) > 0;
-    };
     if (key == "timeout" || key == "join_timeout" || key == "read_timeout") {
       const Duration timeout = std::chrono::seconds(parse_integer<int>(value).value_or(0));
       if (timeout.count() <= 0) reject_setting(entry, "join_timeout=900");
       settings.timeout = std::max(timeout, settings.timeout.value_or(timeout));
     } else if (key == "is_host") {
-      settings.is_host = is_among("1 true t yes y");
-      if (!*settings.is_host && !is_among("0 false f no n")) reject_setting(entry, "is_host=1");
+      settings.is_host = is_one_of(value, "1 true t yes y");
+      if (!*settings.is_host && !is_one_of(value, "0 false f no n"))
+        reject_setting(entry, "is_host=1");
     } else {
       reject_unsupported("--rdzv-conf " + key, "leave it out");
     }

@@ -107,7 +107,7 @@ std::vector<std::string> slurm_names(const Roster& roster, std::vector<std::stri
   for (const auto& [host, name] : names) ++bearers[name];
   for (std::string& host : hosts) {
     const std::string name = names[host];
-    host = !name.empty() && bearers[name] == 1 ? name : host.substr(0, host.find('.'));
+    host = !name.empty() && bearers[name] == 1 ? name : std::string(short_host_name(host));
   }
   return hosts;
 }

@@ -51,6 +51,11 @@ std::vector<std::string_view> split_words(std::string_view text) {
   return words;
 }
 
+bool is_one_of(std::string_view word, std::string_view names) {
+  const std::vector<std::string_view> list = split_words(names);
+  return std::ranges::find(list, word) != list.end();
+}
+
 std::string join(const std::vector<std::string>& pieces, std::string_view separator) {
   std::string text;
   for (size_t i = 0; i < pieces.size(); ++i) text.append(i == 0 ? "" : separator).append(pieces[i]);

@@ -21,6 +21,14 @@ inline bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
 
+/// `names` has spaces between them.
+bool is_one_of(std::string_view word, std::string_view names);
+
+/// "node1", of "node1.example.org".
+inline std::string_view short_host_name(std::string_view host) {
+  return host.substr(0, host.find('.'));
+}
+
 /// The whole text as an integer, or nothing.
 template <class Integer>
 std::optional<Integer> parse_integer(std::string_view text, int base = 10) {

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/resource.h>
 
 #include <array>
 #include <cmath>
@@ -10,6 +9,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "runtime/base/cpu_time.hpp"
 #include "runtime/base/duration.hpp"
 #include "runtime/base/error.hpp"
 
@@ -17,13 +17,8 @@ namespace gpulaunch::verifier {
 namespace {
 
 Timing read_clocks(Step step) {
-  rusage usage{};
-  ::getrusage(RUSAGE_SELF, &usage);
-  const auto seconds = [](timeval time) {
-    return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_usec) / 1e6;
-  };
-  return {step, to_seconds(Clock::now().time_since_epoch()), seconds(usage.ru_utime),
-          seconds(usage.ru_stime)};
+  const CpuTime used = own_cpu_time();
+  return {step, to_seconds(Clock::now().time_since_epoch()), used.user_s, used.system_s};
 }
 
 /// False if the store has gone, in which case the agent is ending this process anyway.
