@@ -15,10 +15,6 @@ namespace {
 
 using Explanation = std::optional<Finding> (*)(const Machine&, const DriverFault&);
 
-std::string without_gpus() {
-  return fmt::format("to rehearse without GPUs add --simulate pcie-4{}", cpu_job_advice);
-}
-
 bool is_nvml(const DriverFault& fault, int code) {
   return fault.call.starts_with("nvml") && fault.code == code;
 }
@@ -52,8 +48,9 @@ std::optional<Finding> explain_missing(const Machine& machine, const DriverFault
   if (!fault.call.starts_with("dlopen") || fault.message.starts_with("crashed"))
     return std::nullopt;
   const std::string library(split_words(fault.call).back());
-  Finding finding{
-      .id = "driver-missing", .summary = "no NVIDIA driver was found", .fix = without_gpus()};
+  Finding finding{.id = "driver-missing",
+                  .summary = "no NVIDIA driver was found",
+                  .fix = advice_without_gpus()};
   const auto* cards = known(machine.host.nvidia_pci_devices);
   const bool has_cards = cards != nullptr && *cards > 0;
   const bool has_driver = known(machine.host.module_version) != nullptr || !machine.gpus.empty();
@@ -71,7 +68,7 @@ std::optional<Finding> explain_missing(const Machine& machine, const DriverFault
   } else {
     finding.fix = "ask an administrator to install the driver";
   }
-  finding.fix += fmt::format("; {}", without_gpus());
+  finding.fix += fmt::format("; {}", advice_without_gpus());
   return finding;
 }
 
@@ -149,7 +146,7 @@ std::optional<Finding> explain_not_loaded(const Machine& machine, const DriverFa
     finding.summary = "the NVIDIA driver is loaded on the host, but this container has no GPU";
     finding.fix = "start the container with `docker run --gpus all` or `apptainer exec --nv`";
   }
-  finding.fix += fmt::format("; {}", without_gpus());
+  finding.fix += fmt::format("; {}", advice_without_gpus());
   return finding;
 }
 
@@ -235,7 +232,7 @@ Findings check_driver(const Machine& machine, const Environment& env) {
          .summary = "the NVIDIA driver works, but shows this process no GPU",
          .evidence = {"a scheduler or a container hides the GPUs that were not asked for"},
          .fix = fmt::format("ask for GPUs (sbatch --gpus-per-node=N, docker run --gpus all); {}",
-                            without_gpus())}};
+                            advice_without_gpus())}};
   }
   if (!machine.cuda_view || !machine.cuda_view->fault) return check_driver_speed(machine);
   if (is_about_the_mask(machine, *machine.cuda_view->fault, env)) return {};

@@ -14,6 +14,9 @@
 #include "runtime/base/text.hpp"
 
 namespace gpulaunch {
+
+Command bench_command();
+
 namespace {
 
 struct BenchCommand {
@@ -109,6 +112,7 @@ Action define_bench(Options& options) {
     if (command->request.plan.no_gpu) reject_usage("bench measures GPUs", "leave --no-gpu out");
     choose_sizes(*command);
     command->request.command = "bench";
+    command->request.cpu_job_option = bench_command().cpu_job_option;
     return run_agent(command->request, [&](const Agent& agent) {
       Recorder recorder = recorder_for(command->request, agent);
       return recorder.around([&] { return show_bench(*command, agent, recorder.record); });

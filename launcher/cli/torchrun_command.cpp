@@ -30,6 +30,7 @@ Action define_torchrun(Options& options) {
     if (!invocation) return print(command_help(command, options));
     translate_torchrun(*torchrun, invocation->operands, env, *job);
     settle_watch_options(job->watch, job->argv);
+    job->cpu_job_option = command.cpu_job_option;
     return run_job(*job);
   };
 }

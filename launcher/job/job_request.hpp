@@ -3,6 +3,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "launcher/cluster/cluster_request.hpp"
@@ -36,7 +37,8 @@ struct JobRequest {
   JobIdentity identity;  // A master_port of 0 means a free one.
   ClusterRequest cluster;
   OutputRequest output;
-  std::optional<std::string> report;  // The file for the job's record.
+  std::optional<std::string> report;                // The file for the job's record.
+  std::string_view cpu_job_option = no_gpu_option;  // For the fixes in that record.
   WatchRequest watch;
   ProfileRequest profile;
   /// The last word on how a rank is started, in each attempt.

@@ -51,6 +51,10 @@ Findings apply_skips(Findings findings, const std::vector<std::string>& skipped_
   return kept;
 }
 
+std::string advice_without_gpus() {
+  return "to rehearse without GPUs add --simulate pcie-4" + std::string(cpu_job_advice);
+}
+
 void reword_cpu_job_advice(Findings& findings, std::string_view option) {
   for (Finding& finding : findings) {
     if (!finding.fix.ends_with(cpu_job_advice)) continue;

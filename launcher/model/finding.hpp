@@ -34,8 +34,11 @@ void append(Findings& findings, const Findings& more);
 /// Applies --skip-check: a named warning or note goes, and a named skippable error becomes a note.
 Findings apply_skips(Findings findings, const std::vector<std::string>& skipped_ids);
 
+inline constexpr std::string_view no_gpu_option = "--no-gpu";
 /// The last words of a fix for a want of GPUs.
 inline constexpr std::string_view cpu_job_advice = "; for a CPU job, use --no-gpu";
+/// How to go on with no GPU at all, ending in those words.
+std::string advice_without_gpus();
 /// Puts a command's own `option` into that advice. With an empty one, the advice goes.
 void reword_cpu_job_advice(Findings& findings, std::string_view option);
 

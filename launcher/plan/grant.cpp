@@ -28,9 +28,8 @@ std::vector<Device> devices_named(const std::vector<std::string>& uuids, const M
 }
 
 Finding no_gpus(const Machine& machine) {
-  Finding finding{.id = "no-gpus",
-                  .summary = "the NVIDIA driver lists no GPUs",
-                  .fix = fmt::format("to rehearse, add --simulate pcie-4{}", cpu_job_advice)};
+  Finding finding{
+      .id = "no-gpus", .summary = "the NVIDIA driver lists no GPUs", .fix = advice_without_gpus()};
   if (const auto& fault = machine.nvml_fault) {
     finding.summary = "no GPU can be found, since the NVIDIA driver does not answer";
     finding.evidence = {fmt::format("{}: {}", fault->call, fault->message)};

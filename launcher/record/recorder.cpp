@@ -42,8 +42,9 @@ void check_report_name(const std::string& path) {
     throw Failure("a file name that ends in .json or .html");
 }
 
-Recorder::Recorder(std::optional<std::string> path, JobRecord start)
-    : record(std::move(start)), path_(std::move(path)) {
+Recorder::Recorder(std::optional<std::string> path, JobRecord start,
+                   std::string_view cpu_job_option)
+    : record(std::move(start)), path_(std::move(path)), cpu_job_option_(cpu_job_option) {
   if (!path_) return;
   record.started = utc_now();
   try {
@@ -60,6 +61,7 @@ int Recorder::around(const std::function<int()>& command) {
   const auto finish = [&](int status, const Findings& findings) {
     record.status = status;
     add_findings(record, findings);
+    reword_cpu_job_advice(record.findings, cpu_job_option_);
     write();
     return status;
   };

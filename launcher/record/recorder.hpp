@@ -3,6 +3,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "launcher/model/job_record.hpp"
 
@@ -15,7 +16,7 @@ void check_report_name(const std::string& path);
 class Recorder {
  public:
   /// Throws Refusal if the file cannot be written, so that no job runs for a week to learn that.
-  Recorder(std::optional<std::string> path, JobRecord start);
+  Recorder(std::optional<std::string> path, JobRecord start, std::string_view cpu_job_option);
 
   JobRecord record;
 
@@ -29,6 +30,7 @@ class Recorder {
   void write();
 
   std::optional<std::string> path_;
+  std::string_view cpu_job_option_;
   TimePoint start_ = Clock::now();
 };
 

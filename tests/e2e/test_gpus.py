@@ -1,5 +1,6 @@
 """The probe, `gpus`, and the findings of a driver that does not start."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -120,11 +121,16 @@ def test_with_no_driver_a_cpu_job_is_offered_in_the_commands_own_words(
     gpulaunch, command, rest, advice
 ):
     path = machine(gpulaunch, faults=[{"call": "dlopen libnvidia-ml.so.1", "error": 1}])
-    words = [command, "--simulate", path, *rest.split()]
+    report = path.with_name("report.json")
+    reports = command not in ("queue", "gpus")
+    words = [command, "--simulate", path, *["--report", report] * reports, *rest.split()]
     result = gpulaunch(*words, status=1 if command == "check" else 125)
     said = result.stdout + result.stderr
     assert "error[driver-missing]" in said
     assert re.findall("for a CPU job, use (.*)", said) == ([advice] if advice else [])
+    if reports:
+        (finding,) = json.loads(report.read_text())["findings"]
+        assert finding["fix"].endswith(advice or "--simulate pcie-4")
 
 
 def test_a_driver_that_hangs_is_given_up_on(gpulaunch):
