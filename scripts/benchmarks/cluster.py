@@ -1,15 +1,15 @@
 #!/usr/bin/env python3
 """What gpulaunch adds under mpirun, and how its rendezvous grows with the job.
 
-Usage: cluster.py [BUILD_FOLDER]. Every agent runs on this machine, over loopback.
+Every agent runs on this machine, over loopback.
 """
 
+import argparse
 import os
 import shutil
 import socket
 import statistics
 import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -78,7 +78,9 @@ def time_whole_job(gpulaunch: str, agents: int) -> float:
 
 
 def main() -> None:
-    build = Path(sys.argv[1] if len(sys.argv) > 1 else "build").resolve()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", nargs="?", default="build", type=Path, help="the build folder")
+    build = parser.parse_args().build.resolve()
     gpulaunch = str(build / "bin" / "gpulaunch")
     print(f"{len(os.sched_getaffinity(0))} CPUs, load average {os.getloadavg()[0]:.1f}\n")
     print(
