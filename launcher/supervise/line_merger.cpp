@@ -14,6 +14,18 @@ size_t last_drawing(std::string_view text) {
   return start == npos ? 0 : start;
 }
 
+// Takes the whole lines off the front of `bytes`. This is where a flood of output spends its time.
+void copy_whole_lines(std::string_view tag, std::string_view& bytes, std::string& out) {
+  std::string_view lines = bytes.substr(0, LineMerger::longest_line_bytes);
+  lines = lines.substr(0, lines.rfind('\n') + 1);
+  bytes.remove_prefix(lines.size());
+  while (!lines.empty()) {
+    const size_t length = tag.empty() ? lines.size() : lines.find('\n') + 1;
+    out.append(tag).append(lines.data(), length);
+    lines.remove_prefix(length);
+  }
+}
+
 }  // namespace
 
 LineMerger::Source LineMerger::add_source(std::string tag, bool raw) {
@@ -37,6 +49,7 @@ void LineMerger::feed(Source source, std::string_view bytes, std::string& out) {
     if (newline != npos) {
       write_line(source, bytes.substr(0, newline + 1), out);
       bytes.remove_prefix(newline + 1);
+      if (columns_ == 0) copy_whole_lines(stream.tag, bytes, out);
       continue;
     }
     stream.unfinished += bytes.substr(0, room);

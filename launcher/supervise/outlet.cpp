@@ -49,10 +49,7 @@ void Outlet::on_resize() {
   if (terminal_) merger_.resize(terminal_width(fd_));
 }
 
-void Outlet::send() {
-  sink_.write(bytes_);
-  bytes_.clear();
-}
+void Outlet::send() { sink_.write(bytes_); }
 
 void Outlet::on_sink_change() {
   if (const int error = sink_.error(); error != 0 && on_error_) std::exchange(on_error_, {})(error);

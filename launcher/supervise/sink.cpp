@@ -100,14 +100,19 @@ Sink::~Sink() {
   }
 }
 
-void Sink::write(std::string_view bytes) {
+void Sink::write(std::string& bytes) {
   if (bytes.empty()) return;
   if (!writer_.joinable())
     writer_ = std::thread([shared = shared_] { shared->write_until_closed(); });
   {
     const std::lock_guard lock(shared_->mutex);
-    shared_->queued.append(bytes);
+    if (shared_->queued.empty()) {
+      shared_->queued.swap(bytes);
+    } else {
+      shared_->queued.append(bytes);
+    }
   }
+  bytes.clear();
   shared_->work.notify_one();
 }
 

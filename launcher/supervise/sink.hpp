@@ -1,7 +1,7 @@
 #pragma once
 
 #include <memory>
-#include <string_view>
+#include <string>
 #include <thread>
 
 #include "launcher/process/event_loop.hpp"
@@ -19,7 +19,8 @@ class Sink {
   /// Abandons what is not yet written.
   ~Sink();
 
-  void write(std::string_view bytes);
+  /// Leaves `bytes` empty, though with room to fill again.
+  void write(std::string& bytes);
   /// Whether writers should pause. `on_change` follows a true.
   [[nodiscard]] bool is_full() const;
   /// Whether anything is still to be written. `on_change` follows a true.

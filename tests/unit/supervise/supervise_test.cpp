@@ -77,6 +77,19 @@ TEST(LineMerger, KeepsEachSourcesLinesWhateverThePieces) {
   }
 }
 
+TEST(LineMerger, CutsOnlyTheOverlongLineAmongManyThatComeAtOnce) {
+  const std::string longest(LineMerger::longest_line_bytes, 'x');
+  const std::string sent = "a\n\nb\n" + longest + "\nc\n" + longest + "y\nd\ne";
+  const auto merged = [&](const char* tag) {
+    LineMerger merger(0);
+    std::string out;
+    merger.feed(merger.add_source(tag), sent, out);
+    return out;
+  };
+  EXPECT_TRUE(merged("0") == "0a\n0\n0b\n0" + longest + "\n0c\n0" + longest + "\n0y\n0d\n");
+  EXPECT_TRUE(merged("") + 'e' == sent);
+}
+
 TEST(LineMerger, DrawsAPromptAgainBelowAnotherSourcesLine) {
   LineMerger merger(80);
   const auto asker = merger.add_source("[0] ");
