@@ -36,8 +36,8 @@ def launchers() -> dict[str, Launcher]:
     return {name: launcher for name, launcher in known.items() if shutil.which(launcher(1)[0])}
 
 
-def line_rate(launcher: Launcher, folder: Path) -> str:
-    """4 x 100 MB into a file. Afterwards, the lines that came out whole are counted."""
+def line_time(launcher: Launcher, folder: Path, torn: list[int]) -> Optional[float]:
+    """4 x 100 MB into a file. The number of lines that did not come out whole joins `torn`."""
     output = folder / "output"
     with output.open("wb") as file:
         began = time.perf_counter()
@@ -48,8 +48,8 @@ def line_rate(launcher: Launcher, folder: Path) -> str:
     count = subprocess.run(["grep", "-cE", "^[^x]*x{79}$", output], stdout=subprocess.PIPE,
                            env={**os.environ, "LC_ALL": "C"})
     output.unlink()
-    torn = 4 * LINES_PER_RANK - int(count.stdout)
-    return f"{took:.2f}, {torn}" if status == 0 else "failed or over 60"
+    torn.append(4 * LINES_PER_RANK - int(count.stdout))
+    return took if status == 0 else None
 
 
 def failure_time(launcher: Launcher, folder: Path) -> Optional[float]:
@@ -120,7 +120,11 @@ def compare(peers: dict[str, Launcher], rounds: int, folder: Path) -> None:
                          for name, launcher in peers.items()}, rounds)
         print_row(f"{ranks} x `true`, ms", *map(milliseconds, times.values()))
     (folder / "lines").write_text(f"{LINE}\n" * LINES_PER_RANK)
-    print_row("4 x 100 MB of lines: s, lines torn", *(line_rate(p, folder) for p in peers.values()))
+    torn: dict[str, list[int]] = {name: [] for name in peers}
+    times = medians({name: functools.partial(line_time, launcher, folder, torn[name])
+                     for name, launcher in peers.items()}, 5)
+    print_row("4 x 100 MB of lines, ms", *map(milliseconds, times.values()))
+    print_row("Lines torn, at most", *(max(counts) for counts in torn.values()))
 
     del peers["spawn loop"]  # It supervises nothing.
     print()
