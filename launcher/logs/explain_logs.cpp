@@ -184,9 +184,9 @@ std::optional<Finding> find_own_finding(const std::vector<ScannedLog>& logs) {
 // gpulaunch saw exits and the machine as well as output. But where it could name no cause, the
 // logs of other nodes or of the scheduler may.
 bool names_a_cause(const Finding& own) {
-  const auto symptoms = split_words(
-      "rank-failed peer-lost collective-timeout killed-from-outside node-lost job-timeout");
-  return std::ranges::count(symptoms, own.id) == 0;
+  constexpr std::string_view symptoms =
+      "rank-failed peer-lost collective-timeout killed-from-outside node-lost job-timeout";
+  return !is_one_of(own.id, symptoms);
 }
 
 Finding nothing_recognised(const std::vector<ScannedLog>& logs) {

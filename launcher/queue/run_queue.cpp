@@ -231,11 +231,6 @@ class Queue {
   bool suspended_ = false;
 };
 
-void open_pool(std::optional<GpuPool>& pool, const QueueRequest& request) {
-  tell(pool.emplace(request).take_findings());
-  if (pool->is_simulated()) tell("gpulaunch: the queue's GPUs are SIMULATED\n");
-}
-
 }  // namespace
 
 int run_queue(const QueueRequest& request) {
@@ -243,7 +238,10 @@ int run_queue(const QueueRequest& request) {
   if (!bash) throw Failure("cannot run the jobs: they are lines for bash, which is not on PATH");
   return run_guarded([&] {
     std::optional<GpuPool> pool;
-    if (request.gpus > 0) open_pool(pool, request);
+    if (request.gpus > 0) {
+      tell(pool.emplace(request).take_findings());
+      if (pool->is_simulated()) tell("gpulaunch: the queue's GPUs are SIMULATED\n");
+    }
     return Queue(request, *bash, pool ? &*pool : nullptr).run();
   });
 }
