@@ -54,6 +54,7 @@ Words read_types(const std::string& typed) {
 void add_sweep_options(Options& options, BenchOptions& command) {
   verifier::Sweep& sweep = command.bench.sweep;
   options.group("Sweep");
+  options.choice("--collective", "What to time. Default: all-reduce.", sweep.collective);
   options.set("-b,--minbytes", "SIZE", "The first size. Default: 8.", command.least_bytes,
               read_size);
   options.set("-e,--maxbytes", "SIZE", "The last size. Default: 256M, or 64M with --pairs.",
@@ -101,10 +102,11 @@ Action define_bench(Options& options) {
 const Command bench_command{
     .name = "bench",
     .usage = "[OPTIONS] [--json] [-- PROGRAM]",
-    .summary = "Time and check the all-reduce over a range of sizes, in nccl-tests' columns.",
+    .summary = "Time and check a collective over a range of sizes, in nccl-tests' columns.",
     .examples =
         "gpulaunch bench\n"
         "gpulaunch bench -n 4 -b 1M -e 1G -f 4 -d bfloat16\n"
+        "gpulaunch bench --collective all-gather\n"
         "gpulaunch bench --pairs\n"
         "gpulaunch bench -- python train.py   # with that program's NCCL; it is not run",
     .operands = Operands::program,

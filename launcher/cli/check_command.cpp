@@ -29,8 +29,12 @@ void reject_contradictions(const CheckCommand& request) {
     reject_usage("--min-busbw needs the all-reduce, which --no-gpu and --verify leave out",
                  "leave out one of them");
   }
-  if (request.expected_gpus && job.plan.no_gpu) {
-    reject_usage("--expect-gpus contradicts --no-gpu", "leave out one of them");
+  for (const auto& [name, given] : {std::pair{"--expect-gpus", request.expected_gpus.has_value()},
+                                    {"--expect", request.expected_node.has_value()},
+                                    {"--expect-idle", request.expects_idle},
+                                    {"--deep", request.deep}}) {
+    if (given && job.plan.no_gpu)
+      reject_usage(std::string(name) + " contradicts --no-gpu", "leave out one of them");
   }
 }
 
@@ -47,11 +51,17 @@ IgnoreRules check_rules(const CheckCommand& request) {
 Action define_check(Options& options) {
   auto& request = options.make_request<CheckCommand>();
   options.group("Checking");
+  options.flag("--deep", "Also test each GPU's memory, arithmetic and speed, for a few seconds.",
+               request.deep);
   options.flag("--strict", "Fail on warnings too.", request.strict);
   options.set("--min-busbw", "GB/s", "Fail if the all-reduce's bus bandwidth is lower.",
               request.job.verify.min_bus_gbps, read_bandwidth);
   options.integer("--expect-gpus", "Fail unless exactly so many GPUs answer.",
                   request.expected_gpus, 1);
+  options.set("--expect", "FILE", "Fail unless each node is like this snapshot of a good one.",
+              request.expected_node);
+  options.flag("--expect-idle", "For an epilog: fail if a process is left on a GPU.",
+               request.expects_idle);
   options.duration("--timeout",
                    "For all the checks together. One that runs out of time is a result.",
                    request.job.timeout, read_positive_duration);
@@ -94,6 +104,7 @@ const Command check_command{
     .summary = "Say why a job would fail: every check, then the all-reduce.",
     .examples =
         "gpulaunch check -- python train.py || exit 1\n"
+        "gpulaunch check --deep\n"
         "gpulaunch check --node --expect-gpus 8 --min-busbw 400 --timeout 50s",
     .operands = Operands::program,
     .define = define_check,

@@ -12,12 +12,18 @@ Action define_snapshot(Options& options) {
                request.anonymous);
   options.flag("--no-timing", "Do not time start-up, which briefly uses the idle GPUs.",
                request.job.verify.level, VerifyLevel::none);
+  options.flag("--deep", "Also test the idle GPUs, and keep their speeds for check --expect.",
+               request.deep);
   options.duration("--timeout", "For each step that waits on the driver. Default: 180 s.",
                    request.job.verify.timeout);
   // It is JSON anyway; with this, so is a refusal.
   options.value("--json", "", "", [](const std::string&) {});
   add_simulate_option(options, request.job.simulate);
-  return [&](const Invocation&) { return write_snapshot(request); };
+  return [&](const Invocation&) {
+    if (request.deep && request.job.verify.level == VerifyLevel::none)
+      reject_usage("--deep uses the idle GPUs, which --no-timing forbids", "leave out one of them");
+    return write_snapshot(request);
+  };
 }
 
 Action define_diff(Options& options) {

@@ -11,6 +11,7 @@ namespace gpulaunch {
 namespace {
 
 void add_figures(JobRecord& record, const Bench& bench) {
+  record.collective = name_of(bench.request.sweep.collective);
   for (const std::vector<int>& pair : bench.failed_pairs)
     record.pairs.push_back({pair[0], pair[1]});
   for (const BenchSeries& series : bench.series) {

@@ -11,6 +11,7 @@
 #include "launcher/system/finding_text.hpp"
 #include "launcher/system/notices.hpp"
 #include "launcher/system/print.hpp"
+#include "launcher/system/table.hpp"
 #include "runtime/base/text.hpp"
 
 namespace gpulaunch {
@@ -48,8 +49,27 @@ std::string_view verdict_of(const Preflight& preflight, bool strict) {
   return strict ? "fail" : "warn";
 }
 
+/// Of a large job, only the first GPUs and the odd ones.
+std::string format_deep_table(const Preflight& preflight, bool verbose) {
+  constexpr size_t usual_rows = 2 + 16;
+  std::vector<TableRow> rows;
+  size_t left_out = 0;
+  for (const std::vector<DeepCell>& cells : compare_gpus(preflight.deep)) {
+    if (rows.size() >= usual_rows && !verbose && std::ranges::none_of(cells, &DeepCell::is_odd)) {
+      ++left_out;
+      continue;
+    }
+    TableRow& row = rows.emplace_back();
+    for (const DeepCell& cell : cells) row.push_back(cell.text + (cell.is_odd ? " !" : ""));
+  }
+  if (rows.size() <= 2) return "";
+  return fmt::format("deep check{}:\n", simulation_mark(preflight)) + format_table(rows, "  ") +
+         (left_out > 0 ? fmt::format("  and {} like their twins; -v shows all\n", left_out) : "");
+}
+
 std::string format_preflight(const Preflight& preflight, bool strict, bool verbose, bool colour) {
   std::string text = format_plan(preflight.placed.whole_plan);
+  text += format_deep_table(preflight, verbose);
   if (const auto& verification = preflight.verification) {
     Verification proved = *verification;
     proved.not_verified.clear();  // The line of unknown checks, or a finding, says that.
@@ -100,6 +120,7 @@ Json preflight_document(const Preflight& preflight, const CheckCommand& command)
   document.set("verdict", encode(verdict_of(preflight, command.strict)))
       .set("checks", Json(std::move(checks)))
       .set("ranks", encode(preflight.placed.whole_plan.ranks));
+  if (!preflight.deep.empty()) document.set("deep", encode(preflight.deep));
   if (preflight.verification) document.set("verification", encode(*preflight.verification));
   return document;
 }
@@ -148,6 +169,7 @@ int check(const CheckCommand& command, const Agent& agent, JobRecord& record) {
     throw Refusal(refusal.findings());
   }
   if (preflight.verification) add_verification(record, *preflight.verification);
+  record.deep = preflight.deep;
   // The results hold the verification's findings too, as --node has sifted them.
   record.findings = command.job.findings;
   const Placement& placed = preflight.placed;

@@ -9,7 +9,10 @@ struct CheckCommand {
   bool strict = false;
   bool node = false;
   bool profiling = false;
+  bool deep = false;
   std::optional<int> expected_gpus;
+  std::optional<std::string> expected_node;  // A good node's snapshot.
+  bool expects_idle = false;
   bool json = false;
   bool list = false;
   bool verbose = false;

@@ -4,11 +4,14 @@
 
 #include <algorithm>
 
+#include "launcher/commands/deep_check.hpp"
+#include "launcher/commands/snapshot/compare.hpp"
 #include "launcher/decide/checks/checks.hpp"
 #include "launcher/decide/placement/grant.hpp"
 #include "launcher/job/job_checks.hpp"
 #include "launcher/job/launch.hpp"
 #include "launcher/observe/program/executable.hpp"
+#include "launcher/system/supervisor/waits.hpp"
 #include "runtime/base/error.hpp"
 #include "runtime/base/text.hpp"
 
@@ -52,6 +55,7 @@ std::vector<CheckResult> check_machine_and_program(const CheckCommand& command,
   CheckInput input =
       check_input(request, placed, command.node ? CheckPurpose::node : CheckPurpose::preflight);
   input.expected_gpus = command.expected_gpus;
+  input.has_expected_ports = command.expected_node.has_value();
   input.profiling = input.profiling || command.profiling;
   std::vector<CheckResult> results;
   for (CheckResult& result : run_machine_checks(input)) {
@@ -63,10 +67,45 @@ std::vector<CheckResult> check_machine_and_program(const CheckCommand& command,
     } catch (const Refusal& absent) {
       result = {result.name, std::nullopt, absent.findings()};
     }
+    if (result.name == "occupants" && command.expects_idle) continue;  // It would repeat "idle".
+    for (Finding& finding : result.findings) {
+      if (finding.gpus && !finding.hosts) finding.hosts = {placed.seen.machine.hostname};
+    }
     result.findings = apply_skips(result.findings, request.skipped_ids);
     results.push_back(std::move(result));
   }
   return results;
+}
+
+MachineFile read_good_node(const std::string& name) {
+  MachineFile file = ask_file(name, [name] { return read_snapshot(name); });
+  if (!file.machine.gpus.empty()) return file;
+  throw Refusal(Finding{.id = "machine-file-invalid",
+                        .summary = name + " has no GPUs, so it is no snapshot of a good node",
+                        .fix = "on a good node: gpulaunch snapshot -o " + shell_quote(name)});
+}
+
+/// What --expect and --expect-idle ask for.
+std::vector<CheckResult> check_expectations(const CheckCommand& command, const Observed& seen,
+                                            const Machine& good) {
+  std::vector<CheckResult> results;
+  if (const auto& file = command.expected_node)
+    results.push_back(
+        run_check("expect", [&] { return check_expected(seen.machine, good, *file); }));
+  if (command.expects_idle)
+    results.push_back(run_check("idle", [&] { return check_idle(seen.machine, seen.env); }));
+  for (CheckResult& result : results)
+    result.findings = apply_skips(result.findings, command.job.skipped_ids);
+  return results;
+}
+
+/// With --expect-idle, what is left on a GPU is the fault, and a smaller job is no fix for it.
+void blame_leftovers(std::vector<CheckResult>& results) {
+  const auto idle = std::ranges::find(results, "idle", &CheckResult::name);
+  if (idle == results.end() || !has_error(idle->findings)) return;
+  for (CheckResult& result : results) {
+    if (has_finding(result.findings, "gpus-busy")) result = {result.name, no_gpus_chosen};
+  }
 }
 
 /// Why the GPUs cannot be tried, if they cannot.
@@ -115,6 +154,8 @@ Preflight run_preflight(const CheckCommand& command, const Agent& caller) {
   const Agent agent{request, caller.role, caller.cluster, caller.step_timeout};
   if (const auto limit = request.timeout)
     request.verify.timeout = std::min(*limit, request.verify.timeout.value_or(*limit));
+  const MachineFile good =
+      command.expected_node ? read_good_node(*command.expected_node) : MachineFile{};
   Observed seen = observe(request, request.plan.no_gpu ? ProbeDepth::cpus : ProbeDepth::full);
   request.verify.timeout = command.job.verify.timeout;
 
@@ -124,6 +165,10 @@ Preflight run_preflight(const CheckCommand& command, const Agent& caller) {
   std::optional<std::string> obstacle = find_obstacle(results);
   std::optional<std::string> unjudged;
   Descriptor mark;
+  // While the environment still says which GPUs the job of a prolog or an epilog has.
+  std::vector<CheckResult> expectations = check_expectations(command, seen, good.machine);
+  std::vector<Device> granted;
+  if (!is_script_of_cpu_job(seen.env)) granted = read_grant(seen.machine, seen.env).devices;
   if (command.node) excuse_callers_libraries(results.front().findings, seen.machine);
   if (command.node && !obstacle) {
     mark = Leases(seen.env).mark_check();
@@ -147,15 +192,33 @@ Preflight run_preflight(const CheckCommand& command, const Agent& caller) {
   if (has_error(mapping)) obstacle = no_gpus_chosen;
   std::ranges::move(check_machine_and_program(command, request, preflight.placed),
                     std::back_inserter(results));
+  std::ranges::move(expectations, std::back_inserter(results));
+  if (command.deep) results.push_back({"deep"});
   results = gather_results(agent, results);
 
   if (!obstacle) obstacle = find_obstacle(results);
+  // If any agent was asked for it, all take part.
+  const auto deep = std::ranges::find(results, "deep", &CheckResult::name);
+  if (deep == results.end()) {
+    if (!good.deep.empty())
+      results.push_back({"deep", "--expect has speeds, but --deep was not given"});
+  } else if (obstacle || (command.node && granted.empty())) {
+    deep->unknown = obstacle.value_or(job_has_no_gpus);
+  } else {
+    DeepRequest how{command.node ? granted : devices_of(preflight.placed.plan), good.deep};
+    if (request.timeout) how.deadline = start + *request.timeout;
+    DeepCheck tested = run_deep_check(agent, preflight.placed, leases, how);
+    *deep = {"deep", tested.unknown, apply_skips(tested.findings, request.skipped_ids)};
+    preflight.deep = std::move(tested.results);
+    if (tested.broke_off) obstacle = "a GPU did not get through the deep check";
+  }
   if (!request.plan.no_gpu) {
     results.push_back(obstacle ? CheckResult{"all-reduce", obstacle}
                                : check_all_reduce(agent, command.node, start, preflight));
   }
   if (unjudged) results.push_back({"min-busbw", unjudged});
   if (const auto& abort = agent.cluster.aborted()) throw Refusal(abort->findings, abort->status);
+  blame_leftovers(results);
   std::vector<Findings*> lists;
   for (CheckResult& result : results) {
     lists.push_back(&result.findings);

@@ -6,6 +6,7 @@
 #include "launcher/commands/check.hpp"
 #include "launcher/decide/checks/checks.hpp"
 #include "launcher/job/placement.hpp"
+#include "launcher/model/deep_figures.hpp"
 
 namespace gpulaunch {
 
@@ -13,6 +14,7 @@ struct Preflight {
   Placement placed;
   std::vector<CheckResult> results;  // With --skip-check applied.
   std::optional<Verification> verification;
+  DeepResults deep;
 };
 
 /// Makes every check, then the all-reduce on the job's own mapping. Collective.

@@ -8,6 +8,7 @@
 #include "launcher/model/outcome.hpp"
 #include "launcher/model/plan.hpp"
 #include "launcher/model/verification.hpp"
+#include "runtime/machine/deep_result.hpp"
 
 namespace gpulaunch {
 
@@ -30,8 +31,10 @@ struct JobRecord {
   Plan plan;
   Findings findings;  // All of them: those inside other members are not shown.
   std::optional<Verification> verification;
+  std::string collective = "all-reduce";  // Of the next two.
   std::vector<CurvePoint> curve;
   std::vector<PairBandwidth> pairs;
+  std::vector<DeepResult> deep;
   std::vector<AttemptRecord> attempts;
   std::vector<GpuUse> gpu_use;  // Of the last attempt.
 };

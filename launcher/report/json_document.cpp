@@ -84,8 +84,10 @@ Json record_document(const JobRecord& record) {
       .set("machine", machine_json(record.machine))
       .set("ranks", encode(record.plan.ranks))
       .set("verification", encode(record.verification))
+      .set("collective", encode(record.collective))
       .set("curve", encode(record.curve))
       .set("pairs", encode(record.pairs))
+      .set("deep", record.deep.empty() ? Json() : encode(record.deep))
       .set("attempts", Json(std::move(attempts)))
       .set("gpu_use", encode(record.gpu_use));
 }

@@ -88,8 +88,7 @@ double algorithm_bandwidth(const verifier::Sample& sample) {
 }
 
 double bus_bandwidth(const verifier::Sample& sample, size_t ranks) {
-  const auto count = static_cast<double>(ranks);
-  return algorithm_bandwidth(sample) * 2 * (count - 1) / count;
+  return algorithm_bandwidth(sample) * verifier::bus_factor(sample.collective, ranks);
 }
 
 std::vector<std::string> name_transports(const RankTable& table, const Reports& reports,

@@ -56,6 +56,8 @@ size_t collect(Bench& bench, const Trial& trial, const Reports& reports) {
 }
 
 std::optional<Finding> find_low_bandwidth(const Bench& bench) {
+  // What the links should give is known for the all-reduce alone.
+  if (bench.request.sweep.collective != verifier::Collective::all_reduce) return std::nullopt;
   constexpr uint64_t least_telling_bytes = 1 << 20;  // Below it, the time is latency.
   Finding finding{.id = "bandwidth-low",
                   .severity = Severity::warning,
@@ -81,6 +83,17 @@ std::optional<Finding> find_low_bandwidth(const Bench& bench) {
   return finding;
 }
 
+std::optional<Finding> find_too_small(const verifier::Sweep& sweep, size_t ranks) {
+  const uint64_t most = sweep.sizes.back();
+  const verifier::ElementType& type = verifier::element_type(sweep.types.front());
+  if (verifier::part_elements(sweep.collective, ranks, type, most) > 0) return std::nullopt;
+  return Finding{
+      .id = "usage",
+      .summary = fmt::format("{} is too little for {}, which needs 16 bytes for each rank",
+                             format_size(most), name_of(sweep.collective)),
+      .fix = Fix::this_command({"-e", "64M"})};
+}
+
 void measure(Bench& bench, const TrialRunner& runner) {
   const size_t ranks = bench.table.size();
   Trial trial = runner.first_trial();
@@ -101,6 +114,9 @@ void measure(Bench& bench, const TrialRunner& runner) {
     trial.one_by_one = true;
     trial.groups = all_pairs(static_cast<int>(ranks));
   }
+
+  if (auto usage = find_too_small(bench.request.sweep, trial.groups.front().size()))
+    return bench.findings.push_back(std::move(*usage));
 
   // A pair that fails ends its trial, and another takes the rest. One bad GPU is in ranks - 1
   // pairs.

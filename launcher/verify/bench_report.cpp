@@ -12,8 +12,11 @@ namespace {
 
 using verifier::Sample;
 
-uint64_t elements_of(const Sample& sample) {
-  return sample.bytes / verifier::element_type(sample.type).bytes;
+/// As nccl-tests prints it, which has a sum for sendrecv too.
+std::string_view operation_of(verifier::Collective collective) {
+  using enum verifier::Collective;
+  const bool sums = collective == all_reduce || collective == reduce_scatter;
+  return sums || collective == sendrecv ? "sum" : "none";
 }
 
 double mean_bus_bandwidth(const BenchSeries& series) {
@@ -27,7 +30,8 @@ std::string format_heading(const Bench& bench) {
   text += fmt::format("# gpulaunch bench: NCCL {} from {}\n# warmup iters: {} iters: {}\n#\n",
                       bench.nccl_version, printable(bench.nccl_path), bench.request.sweep.warmup,
                       bench.request.sweep.iterations);
-  text += "# Using devices\n";
+  text +=
+      fmt::format("# Collective: {}\n# Using devices\n", name_of(bench.request.sweep.collective));
   for (const RankInfo& info : bench.table) {
     const Device& gpu = info.gpus.at(0);
     text += printable(fmt::format("#  Rank {:2} on {} {} [{}] {} {}", info.rank, info.host,
@@ -48,16 +52,17 @@ std::string format_sweep(const Bench& bench, const BenchSeries& series) {
   for (const Sample& sample : series.samples) {
     wrong += sample.wrong;
     if (!sample.in_place) {
-      text += fmt::format("\n{:12}  {:12}  {:>8}  {:>6}  {:6}", sample.bytes, elements_of(sample),
-                          sample.type, "sum", -1);
+      text += fmt::format("\n{:12}  {:12}  {:>8}  {:>6}  {:6}", sample.bytes, sample.count,
+                          sample.type, operation_of(sample.collective),
+                          sample.collective == verifier::Collective::broadcast ? 0 : -1);
     }
     const double time_us = sample.call_s * 1e6;
-    text += fmt::format("  {:7.{}f}  {:6.2f}  {:6.2f}  {:6}", time_us,
+    text += fmt::format("  {:7.{}f}  {:6.2f}  {:6.2f}  {:>6}", time_us,
                         time_us >= 1e5   ? 0
                         : time_us >= 1e4 ? 1
                                          : 2,
                         algorithm_bandwidth(sample), bus_bandwidth(sample, series.ranks.size()),
-                        sample.wrong);
+                        sample.checked ? std::to_string(sample.wrong) : "N/A");
   }
   text += fmt::format("\n# Out of bounds values : {} {}\n# Avg bus bandwidth    : {:g}\n", wrong,
                       wrong == 0 ? "OK" : "FAILED", mean_bus_bandwidth(series));
@@ -65,7 +70,8 @@ std::string format_sweep(const Bench& bench, const BenchSeries& series) {
 
   text += "# Transport            : " + printable(join(series.transports, " and "));
   const uint64_t bytes = series.samples.back().bytes;
-  if (const auto expected = expect_bandwidth(bench.table, series.ranks, series.transports, bytes)) {
+  const auto expected = expect_bandwidth(bench.table, series.ranks, series.transports, bytes);
+  if (expected && bench.request.sweep.collective == verifier::Collective::all_reduce) {
     text += fmt::format("; {} at {}", expected->text(), format_size(bytes));
   }
   return text + "\n";
@@ -108,9 +114,10 @@ std::string format_matrix(const Bench& bench) {
 Json series_json(const BenchSeries& series) {
   Json::Array samples;
   for (const Sample& sample : series.samples) {
+    if (!sample.checked) continue;
     samples.emplace_back()
         .set("bytes", encode(sample.bytes))
-        .set("count", encode(elements_of(sample)))
+        .set("count", encode(sample.count))
         .set("type", encode(sample.type))
         .set("in_place", encode(sample.in_place))
         .set("time_us", encode(sample.call_s * 1e6))
@@ -143,7 +150,8 @@ Json with_bench(Json document, const Bench& bench) {
   }
   Json::Array series;
   for (const BenchSeries& each : bench.series) series.push_back(series_json(each));
-  return document.set("nccl_version", encode(bench.nccl_version))
+  return document.set("collective", encode(bench.request.sweep.collective))
+      .set("nccl_version", encode(bench.nccl_version))
       .set("nccl_path", encode(bench.nccl_path))
       .set("warmup", encode(bench.request.sweep.warmup))
       .set("iterations", encode(bench.request.sweep.iterations))

@@ -39,7 +39,8 @@ verifier::Task task_for(const RankPlan& rank, const VerifierLaunch& launch, cons
                       .time_nvml = trial.time_nvml,
                       .judges_bandwidth = trial.judges_bandwidth,
                       .nccl_path = launch.nccl_path,
-                      .sweep = trial.sweep};
+                      .sweep = trial.sweep,
+                      .deep = trial.deep};
   for (const Device& gpu : rank.gpus) task.gpus.push_back({gpu.uuid, gpu.pci});
   // Other agents' ranks may be on this GPU too, and at worst all of the node's are.
   if (launch.plan.shares_gpus) task.sharers = std::max(launch.plan.local_world_size, 1);

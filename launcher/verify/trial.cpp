@@ -36,6 +36,7 @@ void describe(Fields& field, Trial& trial) {
   field("judges_bandwidth", trial.judges_bandwidth);
   field("nccl_switch", trial.nccl_switch);
   field("sweep", trial.sweep);
+  field("deep", trial.deep);
   field("start_timeout_s", trial.start_timeout_s);
   field("collective_timeout_s", trial.collective_timeout_s);
   field("total_timeout_s", trial.total_timeout_s);

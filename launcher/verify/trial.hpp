@@ -35,6 +35,7 @@ struct Trial {
   bool judges_bandwidth = false;  // Against a limit, so a large size is reached whatever it costs.
   std::optional<size_t> nccl_switch;  // Its place in nccl_switches().
   std::optional<verifier::Sweep> sweep;
+  std::optional<verifier::DeepTest> deep;
   double start_timeout_s = 180;
   double collective_timeout_s = 30;
   std::optional<double> total_timeout_s;

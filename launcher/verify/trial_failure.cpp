@@ -94,6 +94,7 @@ void add_warnings(Finding& finding, const Report& report) {
 
 std::optional<TrialFailure> find_wrong_data(const RankTable& table, const Reports& reports) {
   TrialFailure failure{FailureKind::wrong_data, {.id = "verify-wrong-data"}, {}, Step::all_reduce};
+  auto collective = verifier::Collective::all_reduce;
   for (const Report& report : reports) {
     const verifier::Sample* first = nullptr;
     for (const verifier::GroupResult& result : report.results) {
@@ -102,6 +103,7 @@ std::optional<TrialFailure> find_wrong_data(const RankTable& table, const Report
       }
     }
     if (first == nullptr) continue;
+    collective = first->collective;
     failure.ranks.push_back(report.rank);
     if (failure.ranks.size() > most_evidence_lines) continue;
     failure.finding.evidence.push_back(
@@ -111,7 +113,9 @@ std::optional<TrialFailure> find_wrong_data(const RankTable& table, const Report
   }
   if (failure.ranks.empty()) return std::nullopt;
   failure.finding.summary =
-      "the all-reduce gave a wrong sum on " + describe_ranks(table, failure.ranks);
+      fmt::format("the {} gave {} on {}", name_of(collective),
+                  collective == verifier::Collective::all_reduce ? "a wrong sum" : "wrong data",
+                  describe_ranks(table, failure.ranks));
   failure.finding.fix = "do not train on these GPUs together";
   return failure;
 }

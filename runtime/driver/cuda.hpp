@@ -44,9 +44,12 @@ enum class Result : int {
 
 enum class Attribute : int {
   multiprocessors = 16,
+  integrated = 18,
   compute_mode = 20,
   pci_bus = 33,
   pci_device = 34,
+  memory_clock_khz = 36,
+  memory_bus_bits = 37,
   pci_domain = 50,
   capability_major = 75,
   capability_minor = 76,
@@ -85,11 +88,14 @@ struct Api {
   Call<char*, int, Device> pci_bus_id{library, "cuDeviceGetPCIBusId"};
   Call<int*, Attribute, Device> attribute{library, "cuDeviceGetAttribute"};
   Call<size_t*, Device> total_memory{library, "cuDeviceTotalMem_v2"};
+  Call<int*, Device, Device> can_access_peer{library, "cuDeviceCanAccessPeer"};
 
   Call<Context*, Device> retain_primary_context{library, "cuDevicePrimaryCtxRetain"};
   Call<Context> set_context{library, "cuCtxSetCurrent"};
   Call<Device*> context_device{library, "cuCtxGetDevice"};
   Call<> synchronize{library, "cuCtxSynchronize"};
+  Call<Context, unsigned> enable_peer_access{library, "cuCtxEnablePeerAccess"};
+  Call<Context> disable_peer_access{library, "cuCtxDisablePeerAccess"};
 
   /// Free bytes, then all bytes.
   Call<size_t*, size_t*> memory_info{library, "cuMemGetInfo_v2"};
@@ -98,6 +104,13 @@ struct Api {
   Call<Pointer, const void*, size_t> copy_to_device{library, "cuMemcpyHtoD_v2"};
   Call<void*, Pointer, size_t> copy_to_host{library, "cuMemcpyDtoH_v2"};
   Call<Pointer, unsigned char, size_t> set_bytes{library, "cuMemsetD8_v2"};
+  Call<void**, size_t> allocate_pinned{library, "cuMemAllocHost_v2"};
+  Call<Pointer, const void*, size_t, Stream> start_copy_to_device{library, "cuMemcpyHtoDAsync_v2"};
+  Call<void*, Pointer, size_t, Stream> start_copy_to_host{library, "cuMemcpyDtoHAsync_v2"};
+  Call<Pointer, Pointer, size_t, Stream> start_copy{library, "cuMemcpyDtoDAsync_v2"};
+  /// The target, then the source.
+  Call<Pointer, Context, Pointer, Context, size_t, Stream> start_peer_copy{library,
+                                                                           "cuMemcpyPeerAsync"};
 
   Call<Stream*, unsigned> create_stream{library, "cuStreamCreate"};
   Call<Stream> destroy_stream{library, "cuStreamDestroy_v2"};
@@ -105,6 +118,7 @@ struct Api {
   Call<Stream> synchronize_stream{library, "cuStreamSynchronize"};
   Call<Event*, unsigned> create_event{library, "cuEventCreate"};
   Call<Event, Stream> record_event{library, "cuEventRecord"};
+  Call<Event> synchronize_event{library, "cuEventSynchronize"};
   Call<float*, Event, Event> elapsed_ms{library, "cuEventElapsedTime"};
 
   Call<Module*, const void*> load_module{library, "cuModuleLoadData"};

@@ -60,6 +60,19 @@ struct Api {
   Call<Comm, Result*> async_error{library, "ncclCommGetAsyncError"};
   Call<const void*, void*, size_t, DataType, Operation, Comm, cuda::Stream> all_reduce{
       library, "ncclAllReduce"};
+  /// These two count the elements of one rank's part.
+  Call<const void*, void*, size_t, DataType, Comm, cuda::Stream> all_gather{library,
+                                                                            "ncclAllGather"};
+  Call<const void*, void*, size_t, DataType, Operation, Comm, cuda::Stream> reduce_scatter{
+      library, "ncclReduceScatter"};
+  /// NCCL 2.2.
+  Call<const void*, void*, size_t, DataType, int, Comm, cuda::Stream> broadcast{library,
+                                                                                "ncclBroadcast"};
+  /// NCCL 2.7.
+  Call<const void*, size_t, DataType, int, Comm, cuda::Stream> send{library, "ncclSend"};
+  Call<void*, size_t, DataType, int, Comm, cuda::Stream> receive{library, "ncclRecv"};
+  Call<> start_group{library, "ncclGroupStart"};
+  Call<> end_group{library, "ncclGroupEnd"};
 };
 
 /// NCCL's words for a result, and its last warning where it keeps one.

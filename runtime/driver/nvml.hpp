@@ -66,6 +66,8 @@ struct Api {
   Call<Device, int*> retired_pages_pending{library, "nvmlDeviceGetRetiredPagesPendingStatus"};
   /// The older name, which every driver has, of nvmlDeviceGetCurrentClocksEventReasons.
   Call<Device, uint64_t*> clock_reasons{library, "nvmlDeviceGetCurrentClocksThrottleReasons"};
+  Call<Device, ClockKind, unsigned*> clock_mhz{library, "nvmlDeviceGetClockInfo"};
+  Call<Device, ClockKind, unsigned*> max_clock_mhz{library, "nvmlDeviceGetMaxClockInfo"};
   Call<Device, Sensor, unsigned*> temperature{library, "nvmlDeviceGetTemperature"};
   Call<Device, unsigned*> power_mw{library, "nvmlDeviceGetPowerUsage"};
   Call<Device, unsigned*> power_limit_mw{library, "nvmlDeviceGetEnforcedPowerLimit"};
@@ -97,6 +99,11 @@ struct Api {
 
 /// NVML's words for a result: "Not Supported".
 std::string error_text(const Api& api, Result result);
+
+/// The bits of `clock_reason` that hold a GPU back, in the order of Slowdown.
+inline constexpr std::array slowdown_bits{
+    clock_reason::power_cap, clock_reason::hardware_slowdown, clock_reason::software_thermal,
+    clock_reason::hardware_thermal, clock_reason::power_brake};
 
 /// The processes with a context on a device.
 Result list_compute_processes(const Api& api, Device device, std::vector<Process>& processes);

@@ -143,6 +143,10 @@ void describe(Fields& field, RdmaPort& port) {
   field("device", port.device);
   field("port", port.port);
   field("active", port.active);
+  field("phys_state", port.phys_state);
+  field("link_layer", port.link_layer);
+  field("rate", port.rate);
+  field("link_downed", port.link_downed);
 }
 
 void describe(Fields& field, NcclSetting& setting) {

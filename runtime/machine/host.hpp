@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -36,6 +37,10 @@ struct RdmaPort {
   std::string device;  // "mlx5_0"
   int port = 1;
   bool active = true;
+  std::optional<std::string> phys_state;  // "LinkUp", "Polling", "Disabled"
+  std::optional<std::string> link_layer;  // "InfiniBand", "Ethernet"
+  std::optional<double> rate;             // In Gb/s.
+  std::optional<uint64_t> link_downed;    // How often, since its counters were cleared.
 };
 
 /// An NCCL setting in force.

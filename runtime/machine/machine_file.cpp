@@ -64,6 +64,7 @@ void describe(Fields& field, Fault& fault) {
   field("min_ranks", fault.min_ranks);
   field("after_calls", fault.after_calls);
   field("unless", fault.unless);
+  if (!fault.kernel.empty() || field.source() != nullptr) field("kernel", fault.kernel);
   field("error", fault.error);
   field("message", fault.message);
   field("delay_s", fault.delay_s);
@@ -91,6 +92,7 @@ void describe(Fields& field, MachineFile& file) {
   field("nccl", file.nccl);
   field("environment", file.environment);
   field("startup", file.startup);
+  if (reading || !file.deep.empty()) field("deep", file.deep);
   if (reading || !file.faults.empty()) field("faults", file.faults);
   if (reading || !file.p2p) field("p2p", file.p2p);
   field("forced_mask", file.forced_mask);
@@ -137,6 +139,11 @@ MachineFile load_machine_file(const std::string& name_or_path) {
   std::array<char, 256> hostname{};
   ::gethostname(hostname.data(), hostname.size() - 1);
   return with_defaults(read_machine_file(name_or_path), hostname.data());
+}
+
+std::string_view plain_call_name(std::string_view call) {
+  call = call.substr(0, call.rfind("_v"));
+  return call.starts_with("cuMemcpy") ? call.substr(0, call.rfind("Async")) : call;
 }
 
 std::vector<int> version_numbers(std::string_view text) {

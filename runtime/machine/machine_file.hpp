@@ -11,11 +11,15 @@
 #include <vector>
 
 #include "runtime/base/environment.hpp"
+#include "runtime/machine/deep_result.hpp"
 #include "runtime/machine/machine.hpp"
 
 namespace gpulaunch {
 
 enum class TimeSpent { waiting, user, system };
+
+/// The deep check's tests, as a fault names them.
+inline constexpr std::string_view simulated_kernels = "memory integer fp32 fp64 tensor";
 
 /// Something that goes wrong in one driver call.
 struct Fault {
@@ -28,6 +32,7 @@ struct Fault {
   int min_ranks = 0;        // The communicator has at least so many.
   int after_calls = 0;      // So many such calls of each process go well first.
   std::string unless;       // "NCCL_P2P_DISABLE=1": the setting that cures it.
+  std::string kernel;       // cuLaunchKernel is for this one of simulated_kernels.
 
   // What.
   int error = 0;
@@ -37,8 +42,8 @@ struct Fault {
   bool hang = false;
   bool crash = false;
   bool missing = false;     // The library lacks this symbol; `call` is then its exact name.
-  bool wrong_data = false;  // One element of this rank's all-reduce result is off.
-  std::optional<double> bandwidth_gbs;  // A slow link: the all-reduce's peak bus bandwidth.
+  bool wrong_data = false;  // One element of the call's result is off.
+  std::optional<double> bandwidth_gbs;  // The most that a link or a GPU's memory gives.
   std::optional<int> xid;               // Delivered once by nvmlEventSetWait.
 };
 
@@ -57,6 +62,7 @@ struct MachineFile {
   Reading<std::string> nccl;    // "2.28.3"
   Environment environment;      // The CUDA and NCCL variables.
   std::vector<StartupTime> startup;
+  std::vector<DeepResult> deep;
   std::vector<Fault> faults;
   bool p2p = true;  // For the pairs of GPUs whose link does not say.
   /// What CUDA takes CUDA_VISIBLE_DEVICES to be, whatever it is, as with a library that picks GPUs.
@@ -87,6 +93,9 @@ MachineFile load_machine_file(const std::string& name_or_path);
 
 std::vector<std::string> built_in_machine_names();
 std::optional<MachineFile> built_in_machine(std::string_view name);
+
+/// What a fault's `call` is matched by: "cuMemcpyHtoD", of "cuMemcpyHtoDAsync_v2".
+std::string_view plain_call_name(std::string_view call);
 
 /// {9, 0} of "9.0" and {2, 28, 3} of "2.28.3". Empty if it is no such text.
 std::vector<int> version_numbers(std::string_view text);

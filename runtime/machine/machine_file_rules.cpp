@@ -132,8 +132,17 @@ void check_fault(const Fault& fault, const std::string& place, size_t gpus) {
           "NAME=VALUE");
   require(fault.bandwidth_gbs.value_or(1) >= 0.001, place + ".bandwidth_gbs", fault.bandwidth_gbs,
           "0.001 or more");
-  require(call == "ncclAllReduce" || !(fault.wrong_data || fault.bandwidth_gbs), place + ".call",
-          call, R"("ncclAllReduce" for wrong_data and bandwidth_gbs)");
+  constexpr std::string_view moves_data =
+      "ncclAllReduce ncclAllGather ncclReduceScatter ncclBroadcast ncclSend ncclRecv "
+      "cuLaunchKernel cuMemcpyHtoD cuMemcpyDtoH cuMemcpyDtoD cuMemcpyPeer";
+  require(
+      is_one_of(plain_call_name(call), moves_data) || !(fault.wrong_data || fault.bandwidth_gbs),
+      place + ".call", call,
+      fmt::format("one of these for wrong_data and bandwidth_gbs: {}", moves_data));
+  require(fault.kernel.empty() ||
+              (call == "cuLaunchKernel" && is_one_of(fault.kernel, simulated_kernels)),
+          place + ".kernel", fault.kernel,
+          fmt::format("for cuLaunchKernel, and one of: {}", simulated_kernels));
   require(call == "nvmlEventSetWait" || !fault.xid, place + ".call", call,
           R"("nvmlEventSetWait" for an xid)");
   if (fault.error == 0 && fault.delay_s == 0 && !fault.hang && !fault.crash && !fault.missing &&
@@ -141,6 +150,12 @@ void check_fault(const Fault& fault, const std::string& place, size_t gpus) {
     throw Failure(place + " does nothing: it needs error, delay_s, hang, crash, missing, " +
                   "wrong_data, bandwidth_gbs or xid");
   }
+}
+
+void check_deep(const DeepResult& result, const std::string& place, size_t gpus) {
+  require_gpu(place + "gpu", result.gpu, gpus);
+  require_within(place + "sms", result.sms, 0, 1024);
+  for (const PeerCopy& copy : result.peers) require_gpu(place + "peers[].gpu", copy.gpu, gpus);
 }
 
 }  // namespace
@@ -166,6 +181,9 @@ void check_machine_file(const MachineFile& file) {
     const std::string place = fmt::format("startup[{}].", i);
     require_gpu(place + "gpu", file.startup[i].gpu, machine.gpus.size());
     require_within(place + "wall_s", file.startup[i].wall_s, 0, 86400);
+  }
+  for (size_t i = 0; i < file.deep.size(); ++i) {
+    check_deep(file.deep[i], fmt::format("deep[{}].", i), machine.gpus.size());
   }
   require_within("pid_offset", file.pid_offset, 0, 1 << 30);
   require_within("tensor_percent", file.tensor_percent, 0, 100);

@@ -18,8 +18,6 @@
 namespace gpulaunch::simulator {
 namespace {
 
-std::string_view unversioned(std::string_view call) { return call.substr(0, call.rfind("_v")); }
-
 void trace(std::string_view call, const Subject& subject) {
   const std::string path = variable("GPULAUNCH_SIMULATOR_TRACE");
   if (path.empty()) return;
@@ -39,7 +37,9 @@ bool applies(const Fault& fault, const Subject& subject) {
     return false;
   }
   // A slow link holds back every rank of a ring, not only those at its ends.
-  return is_among(fault.gpu, fault.bandwidth_gbs ? subject.members : subject.gpus) &&
+  const bool of_ring = fault.bandwidth_gbs && !subject.members.empty();
+  return is_among(fault.gpu, of_ring ? subject.members : subject.gpus) &&
+         (fault.kernel.empty() || fault.kernel == subject.kernel) &&
          is_among(fault.peer, subject.members) &&
          (!fault.rank || variable("GPULAUNCH_RANK") == std::to_string(*fault.rank)) &&
          static_cast<int>(subject.members.size()) >= fault.min_ranks;
@@ -83,11 +83,11 @@ void spend(double seconds, TimeSpent how) {
 }  // namespace
 
 Verdict intercept(std::string_view call, const Subject& subject) {
-  call = unversioned(call);
+  call = plain_call_name(call);
   trace(call, subject);
   Verdict verdict;
   for (const Fault& fault : model().faults) {
-    if (unversioned(fault.call) != call || !applies(fault, subject)) continue;
+    if (plain_call_name(fault.call) != call || !applies(fault, subject)) continue;
     if (fault.after_calls > 0 && count_call(fault) < fault.after_calls) continue;
     if (fault.delay_s > 0) spend(fault.delay_s, fault.spent);
     if (fault.crash) crash();

@@ -12,6 +12,7 @@ namespace gpulaunch::simulator {
 struct Subject {
   std::vector<int> gpus;     // By nvidia-smi's number. One, but all that are visible for cuInit.
   std::vector<int> members;  // The GPUs of the communicator's ranks, if there is one.
+  std::string_view kernel;
 };
 
 /// What is left for the call itself to do about its faults.

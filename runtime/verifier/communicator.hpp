@@ -15,9 +15,10 @@ struct Measurement {
   bool in_place = false;
   int warmup = 1;
   int iterations = 1;
+  Collective collective = Collective::all_reduce;
 };
 
-/// One NCCL communicator, and all-reduces on it that are timed and checked. Throws CallFailure.
+/// One NCCL communicator, and collectives on it that are timed and checked. Throws CallFailure.
 class Communicator {
  public:
   /// Calls ncclCommInitRank, as member `place` of `size`.
@@ -33,8 +34,21 @@ class Communicator {
   void destroy();
 
  private:
-  void enqueue(const ElementType& type, uint64_t count, cuda::Pointer result, int calls);
-  void wait();
+  /// The arguments of one call.
+  struct Buffers {
+    Collective collective;
+    const ElementType& type;
+    uint64_t count;  // Of one part.
+    cuda::Pointer from;
+    cuda::Pointer to;
+  };
+  [[nodiscard]] Buffers buffers_for(const Measurement& measurement) const;
+  /// Fills what this rank sends, and gives the pattern that it should receive.
+  Pattern fill(const Buffers& buffers);
+  void enqueue(const Buffers& buffers, int calls);
+  void enqueue_one(const Buffers& buffers);
+  void line_up();
+  void wait(Collective collective);
 
   const nccl::Api& nccl_;
   const cuda::Api& cuda_;

@@ -29,7 +29,8 @@ nccl::UniqueId share_id(const nccl::Api& nccl, GroupExchange& exchange, Progress
 
 void take_sample(Communicator& communicator, Progress& progress, const Measurement& measurement,
                  double allowance_s = 0) {
-  progress.begin(Step::all_reduce, allowance_s);
+  const bool is_all_reduce = measurement.collective == Collective::all_reduce;
+  progress.begin(is_all_reduce ? Step::all_reduce : Step::collective, allowance_s);
   const Sample sample = communicator.measure(measurement);
   progress.note([&](Report& report) { report.results.back().samples.push_back(sample); });
 }
@@ -60,16 +61,17 @@ void grow_sizes(Communicator& communicator, GroupExchange& exchange, Progress& p
   }
 }
 
-void run_sweep(Communicator& communicator, Progress& progress, const Sweep& sweep) {
+void run_sweep(Communicator& communicator, Progress& progress, const Sweep& sweep, int ranks) {
   constexpr double longest_latency_s = 0.02;
   for (const std::string& name : sweep.types) {
     const ElementType& type = element_type(name);
     for (const uint64_t bytes : sweep.sizes) {
-      if (bytes < type.bytes) continue;
+      if (part_elements(sweep.collective, ranks, type, bytes) == 0) continue;
       const double call_s = longest_latency_s + static_cast<double>(bytes) / slowest_bytes_per_s;
       for (const bool in_place : {false, true}) {
         if (in_place && !sweep.in_place_too) continue;
-        take_sample(communicator, progress, {type, bytes, in_place, sweep.warmup, sweep.iterations},
+        take_sample(communicator, progress,
+                    {type, bytes, in_place, sweep.warmup, sweep.iterations, sweep.collective},
                     call_s * (sweep.warmup + sweep.iterations));
       }
     }
@@ -90,7 +92,7 @@ void exercise_group(const nccl::Api& nccl, Workspace& workspace, GroupExchange& 
   if (const std::optional<Sweep>& sweep = exercise.sweep) {
     progress.begin(Step::all_reduce);
     workspace.reserve(*std::max_element(sweep->sizes.begin(), sweep->sizes.end()));
-    run_sweep(communicator, progress, *sweep);
+    run_sweep(communicator, progress, *sweep, exchange.size());
   } else {
     const uint64_t limit = size_limit(workspace.free_bytes(), exercise.sharers);
     grow_sizes(

@@ -16,7 +16,7 @@ struct Exercise {
   bool is_last = true;       // Of this rank's groups.
 };
 
-/// Makes the group's communicator and all-reduces on it. The samples go into the report's last
+/// Makes the group's communicator and runs collectives on it. The samples go into the report's last
 /// result. Throws CallFailure.
 void exercise_group(const nccl::Api& nccl, Workspace& workspace, GroupExchange& exchange,
                     Progress& progress, const Exercise& exercise);

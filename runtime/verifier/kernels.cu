@@ -1,4 +1,4 @@
-// Fills and checks the buffers of the all-reduce. scripts/make-ptx turns this into kernels.ptx.
+// Fills and checks the buffers of a collective. scripts/make-ptx turns this into kernels.ptx.
 // It uses clang's own built-ins, because CUDA 13 can no longer make PTX for sm_50.
 
 #include <__clang_cuda_builtin_vars.h>

@@ -1,12 +1,13 @@
 #pragma once
 
-// The data of the all-reduce, for the kernels and the host alike. It includes nothing, so that
+// The data of the collectives, for the kernels and the host alike. It includes nothing, so that
 // clang can compile it for the GPU without a CUDA toolkit.
 //
 // Every rank gives a share that depends on the position, and one rank, chosen by the position,
 // adds an extra. So a dropped, doubled or misplaced contribution changes the sum, and yet the sum
 // is known without a loop over the ranks. All values are small whole numbers: their sum is exact
-// in any order and in any of the types, and is compared bit for bit.
+// in any order and in any of the types, and is compared bit for bit. A collective that only
+// moves data takes the pattern of a world of one, where the contribution is the sum.
 
 #ifdef __CUDA__
 #define GPULAUNCH_ANYWHERE __attribute__((host, device, always_inline)) inline
@@ -25,6 +26,7 @@ struct Pattern {
   unsigned element_bytes;
   unsigned fraction_bits;  // 0 for an integer type.
   unsigned largest_sum;    // Every whole number up to this is exact in the type.
+  Bits first = 0;          // The position of the buffer's first element.
 };
 
 GPULAUNCH_ANYWHERE unsigned scramble(Bits position, unsigned seed) {
@@ -55,7 +57,7 @@ struct Terms {
 };
 
 GPULAUNCH_ANYWHERE Terms terms_at(const Pattern& pattern, Bits position) {
-  const unsigned random = scramble(position, pattern.seed);
+  const unsigned random = scramble(pattern.first + position, pattern.seed);
   const unsigned half = pattern.largest_sum / 2;
   return {scale(random, half / pattern.ranks), scale(random * 0x85EBCA6BU, half),
           scale(random * 0xC2B2AE35U, pattern.ranks) - 1};

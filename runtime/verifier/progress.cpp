@@ -93,7 +93,7 @@ void Progress::begin(Step step, double allowance_s) {
   publish();
   // Only the start-up is of interest, and so only the first communicator.
   const bool is_new = report_.times.empty() || report_.times.back().step < step;
-  if (is_new && step != Step::all_reduce) step_start_ = read_clocks(step);
+  if (is_new && step < Step::all_reduce) step_start_ = read_clocks(step);
 }
 
 void Progress::await_peers() {

@@ -7,6 +7,7 @@
 #include "runtime/driver/nvml.hpp"
 #include "runtime/json/codec.hpp"
 #include "runtime/verifier/calls.hpp"
+#include "runtime/verifier/deep/deep.hpp"
 #include "runtime/verifier/exercise.hpp"
 #include "runtime/verifier/group_exchange.hpp"
 #include "runtime/verifier/identity.hpp"
@@ -81,7 +82,8 @@ State do_task(const Task& task, Progress& progress) {
   const std::optional<nccl::Api> nccl = wants_nccl ? load_nccl(task, progress) : std::nullopt;
   if (nccl) identity.nccl_version = nccl_version(*nccl);
   progress.note([&](Report& report) { report.identity = identity; });
-  if (task.ids_only) return State::done;
+  if (task.deep && identity.as_planned) run_deep_test(cuda, task, progress);
+  if (task.ids_only || task.deep) return State::done;
 
   // Settled before any context is made: on a GPU in exclusive mode a second one would fail, and
   // hide that the cause is a duplicate.

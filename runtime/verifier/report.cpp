@@ -11,7 +11,9 @@ namespace gpulaunch::verifier {
 std::span<const std::string_view> enum_names(Step /*step*/) {
   static constexpr auto names = std::to_array<std::string_view>(
       {"process start", "library load", "NVML", "cuInit", "NCCL load", "context", "first kernel",
-       "ncclGetUniqueId", "ncclCommInitRank", "first all-reduce", "all-reduce"});
+       "ncclGetUniqueId", "ncclCommInitRank", "first all-reduce", "all-reduce", "the collective",
+       "the arithmetic test", "copying to and from the host", "the memory test",
+       "copying between GPUs"});
   return names;
 }
 
@@ -50,6 +52,9 @@ void describe(Fields& field, Sample& sample) {
   field("call_s", sample.call_s);
   field("wrong", sample.wrong);
   field("first_wrong", sample.first_wrong);
+  field("collective", sample.collective);
+  field("count", sample.count);
+  field("checked", sample.checked);
 }
 
 void describe(Fields& field, GroupResult& result) {
@@ -75,6 +80,7 @@ void describe(Fields& field, Report& report) {
   field("nccl_warnings", report.nccl_warnings);
   field("checked_on_gpu", report.checked_on_gpu);
   field("results", report.results);
+  field("deep", report.deep);
 }
 
 std::string to_text(const Report& report) { return encode(report).compact(); }

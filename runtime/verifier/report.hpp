@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "runtime/machine/deep_result.hpp"
 #include "runtime/verifier/task.hpp"
 
 namespace gpulaunch::verifier {
@@ -26,6 +27,11 @@ enum class Step {
   comm_init,
   connect,
   all_reduce,
+  collective,  // Any other.
+  arithmetic_test,
+  host_copies,
+  memory_test,
+  peer_copies,
 };
 /// These are also the names that users see.
 std::span<const std::string_view> enum_names(Step step);
@@ -71,6 +77,9 @@ struct Sample {
   double call_s = 0;
   uint64_t wrong = 0;  // Elements.
   uint64_t first_wrong = 0;
+  Collective collective = Collective::all_reduce;
+  uint64_t count = 0;   // The elements of one part.
+  bool checked = true;  // Not where sends and receives in place overwrite each other.
 };
 
 struct GroupResult {
@@ -96,6 +105,7 @@ struct Report {
   std::vector<std::string> nccl_warnings;
   bool checked_on_gpu = false;
   std::vector<GroupResult> results;
+  std::vector<DeepResult> deep;  // As the task's GPUs, by whose places they number their peers.
 };
 
 void describe(Fields& field, Timing& timing);

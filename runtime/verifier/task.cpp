@@ -31,12 +31,47 @@ const ElementType& element_type(std::string_view name) {
   throw Failure("there is no data type named " + std::string(name));
 }
 
+std::span<const std::string_view> enum_names(Collective /*collective*/) {
+  static constexpr auto names = std::to_array<std::string_view>(
+      {"all-reduce", "all-gather", "reduce-scatter", "broadcast", "all-to-all", "sendrecv"});
+  return names;
+}
+
+std::string_view name_of(Collective collective) {
+  return enum_names(collective)[static_cast<size_t>(collective)];
+}
+
+namespace {
+
+bool is_split(Collective collective) {
+  using enum Collective;
+  return collective == all_gather || collective == reduce_scatter || collective == all_to_all;
+}
+
+}  // namespace
+
+uint64_t parts_of(Collective collective, uint64_t ranks) {
+  return is_split(collective) ? ranks : 1;
+}
+
+uint64_t part_elements(Collective collective, uint64_t ranks, const ElementType& type,
+                       uint64_t bytes) {
+  return (is_split(collective) ? bytes / ranks / 16 * 16 : bytes) / type.bytes;
+}
+
+double bus_factor(Collective collective, uint64_t ranks) {
+  const double others = static_cast<double>(ranks - 1) / static_cast<double>(ranks);
+  if (collective == Collective::all_reduce) return 2 * others;
+  return is_split(collective) ? others : 1;
+}
+
 void describe(Fields& field, Sweep& sweep) {
   field("sizes", sweep.sizes);
   field("types", sweep.types);
   field("iterations", sweep.iterations);
   field("warmup", sweep.warmup);
   field("in_place_too", sweep.in_place_too);
+  field("collective", sweep.collective);
 }
 
 void describe(Fields& field, Group& group) {
@@ -64,6 +99,7 @@ void describe(Fields& field, Task& task) {
   field("judges_bandwidth", task.judges_bandwidth);
   field("nccl_path", task.nccl_path);
   field("sweep", task.sweep);
+  field("deep", task.deep);
 }
 
 std::string to_text(const Task& task) { return encode(task).compact(); }

@@ -29,6 +29,18 @@ std::span<const ElementType> element_types();
 /// Throws Failure for an unknown name.
 const ElementType& element_type(std::string_view name);
 
+enum class Collective { all_reduce, all_gather, reduce_scatter, broadcast, all_to_all, sendrecv };
+std::span<const std::string_view> enum_names(Collective collective);
+std::string_view name_of(Collective collective);
+
+/// How many equal parts a collective's buffer has: one for each rank, or one in all.
+uint64_t parts_of(Collective collective, uint64_t ranks);
+/// The elements in each of those. As in nccl-tests, a rank's part is a multiple of 16 bytes.
+uint64_t part_elements(Collective collective, uint64_t ranks, const ElementType& type,
+                       uint64_t bytes);
+/// Bus bandwidth over algorithm bandwidth, as nccl-tests defines it.
+double bus_factor(Collective collective, uint64_t ranks);
+
 /// Sizes chosen by the user, where the verifier otherwise chooses its own.
 struct Sweep {
   std::vector<uint64_t> sizes;  // In bytes.
@@ -36,7 +48,12 @@ struct Sweep {
   int iterations = 20;
   int warmup = 1;
   bool in_place_too = true;
+  Collective collective = Collective::all_reduce;
 };
+
+/// The deep check, which takes the place of the all-reduce: of the rank's one GPU, or of the copies
+/// between all of its GPUs.
+enum class DeepTest { gpu, peer_copies };
 
 /// Ranks that make one communicator. The first of them leads.
 struct Group {
@@ -64,6 +81,7 @@ struct Task {
   bool judges_bandwidth = false;
   std::string nccl_path;  // Empty leaves the choice to the dynamic loader.
   std::optional<Sweep> sweep;
+  std::optional<DeepTest> deep;
 };
 
 void describe(Fields& field, Sweep& sweep);

@@ -11,6 +11,10 @@
 namespace gpulaunch::verifier {
 namespace {
 
+constexpr const char* kernels_ptx =
+#include "kernels.ptx.inc"
+    ;
+
 constexpr Bits threads_per_block = 256;
 constexpr Bits most_blocks = 1024;
 constexpr Bits host_chunk_elements = 1 << 17;
@@ -29,7 +33,7 @@ Workspace::Workspace(const cuda::Api& cuda, int ordinal) : cuda_(cuda) {
 
 void Workspace::load_kernels() {
   cuda::Module module = nullptr;
-  if (cuda_.load_module(&module, kernels_ptx().data()) == cuda::Result::success) {
+  if (cuda_.load_module(&module, kernels_ptx) == cuda::Result::success) {
     call(cuda_, cuda_.module_function, &fill_kernel_, module, "fill_contribution");
     call(cuda_, cuda_.module_function, &check_kernel_, module, "check_sum");
     call(cuda_, cuda_.allocate, &tally_, sizeof(Tally));

@@ -1,14 +1,11 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
 
 #include "runtime/driver/cuda.hpp"
 #include "runtime/verifier/pattern.hpp"
 
 namespace gpulaunch::verifier {
-
-std::string_view kernels_ptx();
 
 /// A context on one GPU, with two buffers and the means to fill and check them. It releases
 /// nothing: the verifier ends by exiting, which is faster and cannot hang. Throws CallFailure.

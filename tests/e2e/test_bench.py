@@ -44,6 +44,49 @@ def test_every_data_type_is_summed_exactly(gpulaunch):
     assert all(row[8] == row[12] == "0" for row in table)
 
 
+# Each with its call in NCCL, and for four ranks its parts and its bus-bandwidth factor.
+COLLECTIVES = {
+    "all-reduce": ("ncclAllReduce", 1, 1.5),
+    "all-gather": ("ncclAllGather", 4, 0.75),
+    "reduce-scatter": ("ncclReduceScatter", 4, 0.75),
+    "broadcast": ("ncclBroadcast", 1, 1),
+    "all-to-all": ("ncclRecv", 4, 0.75),
+    "sendrecv": ("ncclSend", 1, 1),
+}
+
+
+@pytest.mark.parametrize("name", COLLECTIVES)
+def test_each_collective_has_the_sizes_and_the_factor_of_nccl_tests(gpulaunch, name):
+    _, parts, factor = COLLECTIVES[name]
+    options = ("--collective", name, "-b", "4104", "-e", "4104", "-d", "int8,half,double")
+    document = gpulaunch.json("bench", *PCIE, *options)
+    assert (document["collective"], document["findings"]) == (name, [])
+    samples = document["series"][0]["samples"]
+    assert len(samples) == (3 if name in ("all-to-all", "sendrecv") else 6)
+    size = 4104 if parts == 1 else 4096
+    assert (samples[0]["bytes"], samples[0]["count"]) == (size, size // parts)
+    for sample in samples:
+        assert sample["wrong"] == 0
+        assert sample["bus_gbps"] == pytest.approx(sample["algorithm_gbps"] * factor)
+
+
+@pytest.mark.parametrize("name", list(COLLECTIVES)[1:])
+def test_each_collective_finds_wrong_data_on_its_rank(gpulaunch, name):
+    bad = machine(gpulaunch, {"call": COLLECTIVES[name][0], "gpu": 1, "wrong_data": True})
+    (finding,) = gpulaunch.json("bench", *bad, "--collective", name, *SMALL, status=1)["findings"]
+    assert (finding["id"], finding["ranks"]) == ("verify-wrong-data", [1])
+    assert name in finding["summary"]
+
+
+@pytest.mark.parametrize(
+    "name, cells",
+    [("broadcast", ["none", "0", "0", "0"]), ("all-to-all", ["none", "-1", "0", "N/A"])],
+)
+def test_a_collectives_row_is_as_nccl_tests_prints_it(gpulaunch, name, cells):
+    table = rows(gpulaunch("bench", *PCIE, "-n", "3", "--collective", name, *SMALL).stdout)
+    assert [row[3:5] + row[8::4] for row in table] == [cells] * 3
+
+
 def test_wrong_data_is_counted_and_fails(gpulaunch):
     bad = machine(gpulaunch, {"call": "ncclAllReduce", "gpu": 1, "wrong_data": True})
     result = gpulaunch("bench", *bad, *SMALL, status=1)
@@ -104,6 +147,8 @@ def test_without_nccl_there_is_nothing_to_measure(gpulaunch):
         (("-e", "64X"), "such as 8, 512K"),
         (("-b", "0"), "from 1 byte"),
         (("-e", "2"), "holds no element of float"),
+        (("--collective", "all-gather", "-e", "32"), "16 bytes for each rank"),
+        (("--collective", "allgather"), "all-gather"),
         (("-f", "1"), "from 2"),
         (("--iters", "0"), "from 1"),
         (("-d", "flaot"), "bfloat16"),

@@ -132,6 +132,8 @@ def test_a_command_that_is_shown_works(desk, line):
         pytest.skip("needs mpirun")
     if "gpulaunch jobs" in line:
         desk("--detach", "--name", "bert", "--no-gpu", "true")
+    if "--expect good.json" in line:
+        desk("snapshot", "--no-timing", "-o", "good.json")
     result = run_line(desk, line)
     if "--detach" in line:
         desk("jobs", "wait", "last")

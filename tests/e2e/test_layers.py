@@ -9,7 +9,12 @@ from conftest import ROOT
 # The library that users link is declared with plain CMake, and its headers have their own folder.
 TARGETS_BY_HAND = {"wire": ("runtime/wire", []), "runtime": ("runtime/library", ["wire"])}
 # Any folder may include these, the library too: they need no other file, and nothing linked.
-SELF_SUFFICIENT = {"runtime/base/descriptor.hpp", "runtime/base/error.hpp"}
+SELF_SUFFICIENT = {
+    "runtime/base/descriptor.hpp",
+    "runtime/base/error.hpp",
+    "runtime/verifier/pattern.hpp",
+    "runtime/verifier/deep/kernel_data.hpp",
+}
 # Each costs seconds for every file that includes it.
 HEAVY = re.compile(r"asio\b|CLI/|nlohmann/|hwloc\b")
 

@@ -210,12 +210,20 @@ def test_a_signal_during_verification_ends_it_and_starts_nothing(gpulaunch):
     assert out == ""
 
 
-def test_the_embedded_ptx_was_made_from_the_present_sources():
+@pytest.mark.parametrize(
+    "name, target, headers",
+    [
+        ("kernels", "sm_50", ["pattern.hpp"]),
+        ("deep/deep", "sm_50", ["pattern.hpp", "deep/kernel_data.hpp"]),
+        ("deep/tensor", "sm_70", ["pattern.hpp", "deep/kernel_data.hpp"]),
+    ],
+)
+def test_the_embedded_ptx_was_made_from_the_present_sources(name, target, headers):
     folder = ROOT / "runtime" / "verifier"
-    sources = (folder / "kernels.cu").read_bytes() + (folder / "pattern.hpp").read_bytes()
-    ptx = (folder / "kernels.ptx").read_text()
+    sources = b"".join((folder / file).read_bytes() for file in (f"{name}.cu", *headers))
+    ptx = (folder / f"{name}.ptx").read_text()
     assert hashlib.sha256(sources).hexdigest() in ptx, "run scripts/make-ptx"
-    assert ".target sm_50" in ptx
+    assert f".target {target}" in ptx
 
 
 def test_an_nccl_that_does_not_block_is_verified_and_left_so(gpulaunch):

@@ -55,3 +55,14 @@ def test_bench_makes_one_communicator_after_another_for_pairs(gpulaunch):
     series = gpulaunch.json("bench", *options)["series"]
     assert [each["ranks"] for each in series] == [[0, 1], [0, 2], [1, 2]]
     assert all(each["transports"] == ["sockets"] for each in series)
+
+
+@pytest.mark.parametrize(
+    "collective", ["all-gather", "reduce-scatter", "broadcast", "all-to-all", "sendrecv"]
+)
+def test_bench_checks_each_collective(gpulaunch, collective):
+    options = ("-n", "3", *ONE_GPU, "--oversubscribe", "-b", "100001", "-e", "100001")
+    more = ("--collective", collective, "--iters", "1", "-d", "int8,bfloat16,double")
+    (series,) = gpulaunch.json("bench", *options, *more)["series"]
+    assert len({sample["type"] for sample in series["samples"]}) == 3
+    assert all(sample["wrong"] == 0 and sample["time_us"] > 0 for sample in series["samples"])

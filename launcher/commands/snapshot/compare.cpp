@@ -106,18 +106,6 @@ bool is_surely_absent(std::string_view name, const Host& host) {
   return name.starts_with("environment.");
 }
 
-MachineFile read_machine(const std::string& name) {
-  try {
-    if (built_in_machine(name)) return load_machine_file(name);
-    return read_machine_file(name == "-" ? "/dev/stdin" : name);
-  } catch (const Failure& failure) {
-    throw Refusal(Finding{.id = name == "-" || path_exists(name) ? FindingId("machine-file-invalid")
-                                                                 : FindingId("machine-unknown"),
-                          .summary = fmt::format("{}: {}", name, failure.what()),
-                          .fix = "on that machine: gpulaunch snapshot -o " + shell_quote(name)});
-  }
-}
-
 std::vector<TableRow> value_rows(const Difference& difference,
                                  const std::vector<std::string>& names) {
   std::vector<std::pair<std::string, std::vector<std::string>>> groups;
@@ -209,12 +197,24 @@ std::vector<Difference> compare_machines(const std::vector<MachineFile>& machine
   return found;
 }
 
+MachineFile read_snapshot(const std::string& name) {
+  try {
+    if (built_in_machine(name)) return load_machine_file(name);
+    return read_machine_file(name == "-" ? "/dev/stdin" : name);
+  } catch (const Failure& failure) {
+    throw Refusal(Finding{.id = name == "-" || path_exists(name) ? FindingId("machine-file-invalid")
+                                                                 : FindingId("machine-unknown"),
+                          .summary = fmt::format("{}: {}", name, failure.what()),
+                          .fix = "on that machine: gpulaunch snapshot -o " + shell_quote(name)});
+  }
+}
+
 int show_differences(const DiffCommand& command) {
   const std::vector<std::string>& names = command.machines;
   std::vector<MachineFile> machines;
   std::vector<std::string> simulated;
   for (const std::string& name : names) {
-    machines.push_back(read_machine(name));
+    machines.push_back(read_snapshot(name));
     if (machines.back().machine.simulated) simulated.push_back(printable(name));
   }
   const std::vector<Difference> differences = compare_machines(machines);

@@ -28,6 +28,9 @@ std::map<std::string, std::string> traits_of(const MachineFile& file);
 /// What differs among machines, likely causes first.
 std::vector<Difference> compare_machines(const std::vector<MachineFile>& machines);
 
+/// A file, a built-in machine, or "-" for stdin. Throws Refusal if it cannot be read.
+MachineFile read_snapshot(const std::string& name);
+
 struct DiffCommand {
   std::vector<std::string> machines;  // Files, built-in machines, or "-" for stdin.
   bool json = false;

@@ -1,8 +1,11 @@
 #include "launcher/commands/snapshot/snapshot.hpp"
 
 #include <algorithm>
+#include <set>
 
+#include "launcher/commands/deep_check.hpp"
 #include "launcher/commands/snapshot/redact.hpp"
+#include "launcher/decide/placement/grant.hpp"
 #include "launcher/job/placement.hpp"
 #include "launcher/report/json_document.hpp"
 #include "launcher/report/overwrite.hpp"
@@ -71,12 +74,40 @@ Placement lease_idle_gpus(JobRequest request, const Observed& seen, Leases& leas
   }
 }
 
-void time_startup(JobRequest& request, const Observed& seen, Snapshot& snapshot) {
+/// False if the GPUs did not get through it.
+bool add_deep_figures(const JobRequest& request, const Placement& placed, const Leases& leases,
+                      Snapshot& snapshot) {
+  Cluster alone;
+  const Role role;
+  const DeepCheck check =
+      run_deep_check({request, role, alone}, placed, leases,
+                     {read_grant(placed.seen.machine, placed.seen.env).devices});
+  for (DeepResult result : check.results) {
+    result.host = result.uuid = "";  // The file has them once, where --anonymous replaces them.
+    if (result.memory_gbps) snapshot.file.deep.push_back(std::move(result));
+  }
+  std::set<std::string> ids;
+  for (const Finding& finding : check.findings) {
+    if (finding.severity != Severity::note) ids.insert(to_text(finding.id));
+  }
+  if (!ids.empty() || check.unknown) {
+    snapshot.findings.push_back({.id = "deep-figures-doubtful",
+                                 .severity = Severity::warning,
+                                 .summary = ids.empty() ? "some GPUs could not be tested in full"
+                                                        : "the deep check has found " +
+                                                              join({ids.begin(), ids.end()}, ", "),
+                                 .fix = "gpulaunch check --node --deep -v"});
+  }
+  return !check.broke_off;
+}
+
+void time_startup(JobRequest& request, bool deep, const Observed& seen, Snapshot& snapshot) {
   Leases leases(seen.env);
   const Descriptor mark = leases.mark_check();
   const Placement placed = lease_idle_gpus(request, seen, leases);
   if (has_error(placed.findings()))
     return snapshot.findings.push_back(not_timed(placed.findings()));
+  if (deep && !add_deep_figures(request, placed, leases, snapshot)) return;
   request.verify.nccl = seen.program.nccl;
   request.verify.preflight = true;
   const Verification verification =
@@ -94,7 +125,7 @@ void time_startup(JobRequest& request, const Observed& seen, Snapshot& snapshot)
   }
 }
 
-Snapshot take_snapshot(JobRequest request) {
+Snapshot take_snapshot(JobRequest request, bool deep) {
   const Observed seen = observe(request, ProbeDepth::full);
   Snapshot snapshot;
   MachineFile& file = snapshot.file;
@@ -109,7 +140,7 @@ Snapshot take_snapshot(JobRequest request) {
     const std::string* version = known(nccl.version);
     if (version != nullptr && version_numbers(*version).size() > 1) file.nccl = *version;
   }
-  if (request.verify.level != VerifyLevel::none) time_startup(request, seen, snapshot);
+  if (request.verify.level != VerifyLevel::none) time_startup(request, deep, seen, snapshot);
   return snapshot;
 }
 
@@ -123,7 +154,7 @@ int write_snapshot(const SnapshotCommand& command) {
                 .fix = "give -o another name, or remove that file"});
   }
   return run_guarded([&] {
-    const Snapshot taken = take_snapshot(command.job);
+    const Snapshot taken = take_snapshot(command.job, command.deep);
     MachineFile file = without_secrets(taken.file);
     if (command.anonymous) file = anonymous(std::move(file));
     Json document = json_document(file.machine.simulated, taken.findings);

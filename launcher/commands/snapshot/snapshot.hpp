@@ -7,6 +7,7 @@ namespace gpulaunch {
 struct SnapshotCommand {
   JobRequest job;
   bool anonymous = false;
+  bool deep = false;
   std::optional<std::string> output;
 };
 

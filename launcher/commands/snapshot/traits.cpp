@@ -135,10 +135,14 @@ void add_network(const Host& host, Traits& traits) {
   }
   traits["host.interfaces"] = list_of({interfaces.begin(), interfaces.end()});
   std::vector<std::string> ports;
+  std::vector<std::string> rates;
   for (const RdmaPort& port : host.rdma_ports) {
+    if (port.active && port.rate)
+      rates.push_back(fmt::format("{:g} Gb/s {}", *port.rate, port.link_layer.value_or("RDMA")));
     ports.push_back(fmt::format("{}:{}{}", port.device, port.port, port.active ? "" : " (down)"));
   }
   traits["host.rdma_ports"] = list_of(ports);
+  if (!rates.empty()) traits["host.rdma_ports.rate"] = tally(rates);
   if (const auto* addresses = known(host.hostname_addresses)) {
     const bool loopback = std::ranges::all_of(*addresses, [](const std::string& address) {
       return address.starts_with("127.") || address == "::1";

@@ -42,6 +42,15 @@ std::vector<Check> preflight_checks() {
       {"mapping", "the mask, and enough free GPUs for the ranks", ids_of("Masks and mapping")},
   };
   std::ranges::copy(machine_checks(), std::back_inserter(checks));
+  checks.push_back({"expect",
+                    "with --expect, that the node is like a good one",
+                    {"node-differs"},
+                    nullptr,
+                    true});
+  checks.push_back(
+      {"idle", "with --expect-idle, that no process is left", {"gpu-occupied"}, nullptr, true});
+  checks.push_back({"deep", "with --deep, memory, arithmetic and speed", ids_of("The deep check"),
+                    nullptr, true});
   checks.push_back({"all-reduce", "start-up time, distinct GPUs, right sums and bandwidth",
                     ids_of("Verification"), nullptr, true});
   return checks;

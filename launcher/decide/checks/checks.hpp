@@ -28,6 +28,7 @@ struct CheckInput {
   int nodes = 1;
   std::string peer;  // The address of another node, if one is known.
   std::optional<int> expected_gpus;
+  bool has_expected_ports = false;  // A good node's snapshot says which should be up.
   bool profiling = false;
   const ProgramFacts* program = nullptr;
   bool visibility_chosen = false;                     // --visible was given.
@@ -70,7 +71,7 @@ std::vector<Check> network_checks();
 std::vector<Check> program_checks();
 Check health_check();
 
-/// What `check` does, in its order. The driver, the mapping and the all-reduce have no `run`.
+/// What `check` does, in its order. Only those of the tables have a `run`.
 std::vector<Check> preflight_checks();
 /// Runs the tables. The driver's check comes before planning.
 std::vector<CheckResult> run_machine_checks(const CheckInput& input);
@@ -94,6 +95,21 @@ bool is_switched_on(const Host& host, std::string_view name);
 // These two are also made on their own: for a command that makes no checks, and for a CPU job.
 CheckAnswer check_gpu_count(const CheckInput& input);
 CheckAnswer check_command_line(const CheckInput& input);
+
+// These two are made only when they are asked for.
+/// Against a good node, as `file` describes it.
+CheckAnswer check_expected(const Machine& machine, const Machine& good, const std::string& file);
+/// That nothing is left on the GPUs which `env` grants.
+CheckAnswer check_idle(const Machine& machine, const Environment& env);
+
+/// Whether this is the Prolog or Epilog of a job without GPUs. Slurm gives it no mask, although the
+/// GPUs are other jobs'.
+bool is_script_of_cpu_job(const Environment& env);
+inline constexpr const char* job_has_no_gpus = "the job was given no GPU";
+
+bool is_port_up(const RdmaPort& port);
+/// "up at 400 Gb/s (InfiniBand)", "down (Polling)".
+std::string port_state(const RdmaPort& port);
 
 /// The one reason why no GPU of this machine can be used, or nothing. It comes before planning,
 /// which has nothing to add to it. A mask that hides every GPU is left to the planner.

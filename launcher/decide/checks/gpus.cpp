@@ -9,6 +9,11 @@
 namespace gpulaunch {
 namespace {
 
+std::string not_listed(const Device& device, const std::string& error) {
+  return fmt::format("the driver does not list the processes of {}: {}", name_device(device),
+                     error);
+}
+
 CheckAnswer check_occupants(const CheckInput& input) {
   if (input.plan.ranks.empty()) return Unavailable{no_gpus_chosen};
   // The planner refuses busy GPUs, so these are the ones that the user has allowed.
@@ -23,8 +28,7 @@ CheckAnswer check_occupants(const CheckInput& input) {
   if (!finding.evidence.empty()) return Findings{finding};
   for (const Device& device : devices_of(input.plan)) {
     if (const auto error = processes_error(input.machine, device)) {
-      return Unavailable{fmt::format("the driver does not list the processes of {}: {}",
-                                     name_device(device), *error)};
+      return Unavailable{not_listed(device, *error)};
     }
   }
   return Findings{};
@@ -62,6 +66,37 @@ CheckAnswer check_gpu_count(const CheckInput& input) {
   if (const int* cards = known(machine.host.nvidia_pci_devices); miscounted && cards && *cards > 0)
     finding.evidence.push_back("the PCI bus has " +
                                count_of(static_cast<size_t>(*cards), "NVIDIA GPU"));
+  return Findings{finding};
+}
+
+bool is_script_of_cpu_job(const Environment& env) {
+  return env.contains("SLURM_SCRIPT_CONTEXT") && env.contains("SLURM_JOB_ID") &&
+         !env.contains("SLURM_JOB_GPUS") && !env.contains("CUDA_VISIBLE_DEVICES");
+}
+
+CheckAnswer check_idle(const Machine& machine, const Environment& env) {
+  if (machine.gpus.empty()) return Unavailable{no_gpus_chosen};
+  const Grant grant = read_grant(machine, env);
+  if (is_script_of_cpu_job(env) || grant.devices.empty()) return Unavailable{job_has_no_gpus};
+  Finding finding{.id = "gpu-occupied",
+                  .fix = "end what is left, as its owner or as root",
+                  .skippable = true,
+                  .hosts = std::vector{machine.hostname}};
+  std::optional<std::string> unknown;
+  for (const Device& device : grant.devices) {
+    const std::vector<std::string> holders = holders_of(machine, device, {});
+    for (const std::string& holder : holders)
+      finding.evidence.push_back(fmt::format("{}: {}", name_device(device), holder));
+    if (!holders.empty())
+      (finding.gpus ? *finding.gpus : finding.gpus.emplace()).push_back(device.uuid);
+    if (const auto error = processes_error(machine, device)) unknown = not_listed(device, *error);
+  }
+  if (!finding.gpus) return unknown ? CheckAnswer(Unavailable{*unknown}) : Findings{};
+  finding.summary = fmt::format(
+      "{} not idle; {}",
+      finding.gpus->size() == 1 ? "a GPU is" : count_of(finding.gpus->size(), "GPU") + " are",
+      finding.evidence.front());
+  finding.evidence.erase(finding.evidence.begin());
   return Findings{finding};
 }
 

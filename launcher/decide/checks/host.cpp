@@ -88,12 +88,55 @@ CheckAnswer check_rdma(const CheckInput& input) {
   return findings;
 }
 
+/// Many nodes have ports that were never cabled, so a port counts only if it shows a fault.
+CheckAnswer check_ports(const CheckInput& input) {
+  if (input.purpose == CheckPurpose::launch || input.has_expected_ports) return Findings{};
+  Finding finding{.id = "rdma-port-down",
+                  .severity = Severity::note,
+                  .fix =
+                      "`ibstat` shows each port; an administrator can check its cable, and the "
+                      "subnet manager",
+                  .hosts = std::vector{input.machine.hostname}};
+  for (const RdmaPort& port : input.machine.host.rdma_ports) {
+    const uint64_t falls = port.link_downed.value_or(0);
+    const bool was_up =
+        falls > 0 || port.phys_state == "LinkUp" || port.phys_state == "LinkErrorRecovery";
+    if (is_port_up(port) || port.link_layer == "Ethernet" ||
+        !(was_up || port.phys_state == "Polling"))
+      continue;
+    std::string line = fmt::format("{} port {} is {}", port.device, port.port, port_state(port));
+    if (falls > 0) line += ", and has gone down " + count_of(falls, "time");
+    if (!was_up) line += ", and may never have had a cable";
+    const Severity severity = was_up ? Severity::warning : Severity::note;
+    if (finding.summary.empty() || severity < finding.severity) {
+      finding.severity = severity;
+      std::swap(finding.summary, line);
+    }
+    if (!line.empty()) finding.evidence.push_back(line);
+  }
+  return finding.summary.empty() ? Findings{} : Findings{finding};
+}
+
 }  // namespace
+
+bool is_port_up(const RdmaPort& port) {
+  return port.active && port.phys_state.value_or("LinkUp") == "LinkUp";
+}
+
+std::string port_state(const RdmaPort& port) {
+  if (is_port_up(port)) {
+    return "up" + (port.rate ? fmt::format(" at {:g} Gb/s", *port.rate) : "") +
+           (port.link_layer ? " (" + *port.link_layer + ")" : "");
+  }
+  if (port.phys_state == "LinkUp") return "linked but not active";
+  return port.phys_state ? "down (" + *port.phys_state + ")" : "down";
+}
 
 std::vector<Check> host_checks() {
   return {
       {"shm", "room in /dev/shm", {"shm-too-small"}, check_shared_memory},
       {"rdma", "locked memory and libibverbs", {"memlock-low", "rdma-library-missing"}, check_rdma},
+      {"ports", "InfiniBand ports that are down", {"rdma-port-down"}, check_ports, true},
   };
 }
 

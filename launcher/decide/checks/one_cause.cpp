@@ -21,6 +21,7 @@ const std::vector<Causation>& causations() {
       {{"gpu-remap-failed", "gpu-remap-pending", "gpu-needs-recovery", "gpu-ecc-errors"},
        "verify-cuda-failed",
        {"ECC error"}},
+      {{"gpu-memory-corrupt", "gpu-miscomputes", "peer-copy-corrupt"}, "verify-wrong-data", {""}},
       {{"shm-too-small"}, "verify-nccl-failed", {"shared memory", "/dev/shm"}},
       {{"memlock-low"}, "verify-nccl-failed", {"ibv_reg_mr", "ibv_create_"}},
       {{"nccl-interface"},
@@ -52,7 +53,7 @@ Finding folded(Finding cause, Finding effect) {
   cause.evidence.push_back("as a consequence, " + effect.summary);
   if (effect.caused_by == FindingId("gpu-lost")) {
     cause.fix = effect.fix + "; or " + cause.fix;  // The planner knows how to do without that GPU.
-  } else {
+  } else if (!effect.evidence.empty()) {
     cause.evidence.push_back(effect.evidence.front());
   }
   if (effect.severity != Severity::error) return cause;

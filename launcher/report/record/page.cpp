@@ -1,6 +1,7 @@
 #include "launcher/report/record/page.hpp"
 
 #include <algorithm>
+#include <cctype>
 #include <cstring>
 
 #include "launcher/model/catalog.hpp"
@@ -167,10 +168,14 @@ std::string record_page(const JobRecord& record) {
   Html mapping = draw_topology(record.machine, record.plan, cause);
   mapping += ranks_html(record);
 
+  std::string collective = record.collective;
+  collective[0] = static_cast<char>(std::toupper(collective[0]));
+
   Html body = header_html(record);
   body += html_section("findings", "Findings", findings_html(record.findings));
+  body += html_section("deep", "GPUs side by side", deep_html(record));
   body += html_section("mapping", "Mapping", mapping);
-  body += html_section("curve", "All-reduce", curve_html(record));
+  body += html_section("curve", collective, curve_html(record));
   body += html_section("pairs", "Pairs", pairs_html(record));
   body += html_section("use", "GPU use", timelines_html(record));
   body += html_section("startup", "Start-up", startup_html(record));

@@ -57,6 +57,7 @@ std::string record_page(const JobRecord& record);
 // Its parts. Each is empty if the record has nothing for it.
 Html verification_html(const JobRecord& record);
 Html curve_html(const JobRecord& record);
+Html deep_html(const JobRecord& record);
 Html pairs_html(const JobRecord& record);
 Html timelines_html(const JobRecord& record);
 Html startup_html(const JobRecord& record);

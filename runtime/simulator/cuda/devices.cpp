@@ -7,6 +7,7 @@
 #include "runtime/simulator/cuda/driver_state.hpp"
 #include "runtime/simulator/faults.hpp"
 #include "runtime/simulator/model.hpp"
+#include "runtime/simulator/speeds.hpp"
 
 namespace gpulaunch::cuda {
 namespace {
@@ -22,7 +23,13 @@ int attribute_of(const Gpu& gpu, Attribute attribute) {
   const ComputeMode* mode = known(gpu.compute_mode);
   switch (attribute) {
     case Attribute::multiprocessors:
-      return 108;
+      return simulator::speeds_of(gpu).sms;
+    case Attribute::integrated:
+      return 0;
+    case Attribute::memory_clock_khz:
+      return static_cast<int>(std::min(*simulator::speeds_of(gpu).memory_peak_gbps / 1.28e-3, 2e9));
+    case Attribute::memory_bus_bits:
+      return 5120;
     case Attribute::compute_mode:
       return mode != nullptr ? std::array{0, 3, 2}[static_cast<size_t>(*mode)] : 0;
     case Attribute::pci_domain:

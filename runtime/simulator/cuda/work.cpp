@@ -1,10 +1,6 @@
-// libcuda: memory, streams and events. Device memory is host memory, and all work is done by the
-// time that the call which asks for it returns.
+// libcuda: streams and events. All work is done by the time that the call which asks for it
+// returns.
 
-#include <cstdlib>
-#include <cstring>
-
-#include "runtime/simulator/contexts.hpp"
 #include "runtime/simulator/cuda/driver_state.hpp"
 
 namespace gpulaunch::cuda {
@@ -16,28 +12,6 @@ struct EventHandle {
 };
 
 namespace {
-
-size_t free_bytes(const ContextHandle& context) {
-  return ((context.device.free_mib - simulator::context_mib) << 20) - context.allocated_bytes;
-}
-
-/// Null unless all the bytes lie within one allocation.
-void* host_address(Pointer pointer, size_t bytes) {
-  for (const ContextHandle& context : driver_state().contexts) {
-    const auto next = context.allocations.upper_bound(pointer);
-    if (next == context.allocations.begin()) continue;
-    const auto& [start, size] = *std::prev(next);
-    if (bytes <= size && pointer - start <= size - bytes) return reinterpret_cast<void*>(pointer);
-  }
-  return nullptr;
-}
-
-Result copy(void* to, const void* from, size_t bytes) {
-  if (bytes == 0) return Result::success;
-  if (to == nullptr || from == nullptr) return Result::invalid_value;
-  std::memmove(to, from, bytes);
-  return Result::success;
-}
 
 Result succeed(std::string_view call) {
   return in_context(call, [](ContextHandle&) { return Result::success; });
@@ -53,57 +27,6 @@ int64_t gpulaunch_advance_clock(int64_t nanoseconds) {
   return driver_state().clock_ns += nanoseconds;
 }
 
-Result cuMemGetInfo_v2(size_t* free, size_t* total) {
-  return in_context(__func__, [&](ContextHandle& context) {
-    give(total, context.device.memory_mib << 20);
-    return give(free, free_bytes(context));
-  });
-}
-
-Result cuMemAlloc_v2(Pointer* pointer, size_t bytes) {
-  return in_context(__func__, [&](ContextHandle& context) {
-    if (bytes == 0 || pointer == nullptr) return Result::invalid_value;
-    void* memory = bytes <= free_bytes(context) ? std::calloc(bytes, 1) : nullptr;
-    if (memory == nullptr) return Result::out_of_memory;
-    *pointer = reinterpret_cast<Pointer>(memory);
-    context.allocations[*pointer] = bytes;
-    context.allocated_bytes += bytes;
-    return Result::success;
-  });
-}
-
-Result cuMemFree_v2(Pointer pointer) {
-  return in_context(__func__, [&](ContextHandle&) {
-    for (ContextHandle& owner : driver_state().contexts) {
-      if (const auto allocation = owner.allocations.extract(pointer)) {
-        owner.allocated_bytes -= allocation.mapped();
-        std::free(reinterpret_cast<void*>(pointer));
-        return Result::success;
-      }
-    }
-    return pointer == 0 ? Result::success : Result::invalid_value;
-  });
-}
-
-Result cuMemcpyHtoD_v2(Pointer to, const void* from, size_t bytes) {
-  return in_context(__func__,
-                    [&](ContextHandle&) { return copy(host_address(to, bytes), from, bytes); });
-}
-
-Result cuMemcpyDtoH_v2(void* to, Pointer from, size_t bytes) {
-  return in_context(__func__,
-                    [&](ContextHandle&) { return copy(to, host_address(from, bytes), bytes); });
-}
-
-Result cuMemsetD8_v2(Pointer to, unsigned char value, size_t bytes) {
-  return in_context(__func__, [&](ContextHandle&) {
-    void* memory = host_address(to, bytes);
-    if (memory == nullptr) return Result::invalid_value;
-    std::memset(memory, value, bytes);
-    return Result::success;
-  });
-}
-
 Result cuStreamCreate(Stream* stream, unsigned /*flags*/) {
   return in_context(__func__, [&](ContextHandle&) {
     static StreamHandle only;
@@ -112,6 +35,8 @@ Result cuStreamCreate(Stream* stream, unsigned /*flags*/) {
 }
 
 Result cuCtxSynchronize() { return succeed(__func__); }
+Result cuCtxEnablePeerAccess(Context /*peer*/, unsigned /*flags*/) { return succeed(__func__); }
+Result cuCtxDisablePeerAccess(Context /*peer*/) { return succeed(__func__); }
 Result cuStreamDestroy_v2(Stream /*stream*/) { return succeed(__func__); }
 Result cuStreamQuery(Stream /*stream*/) { return succeed(__func__); }
 Result cuStreamSynchronize(Stream /*stream*/) { return succeed(__func__); }
@@ -145,11 +70,6 @@ Result cuEventElapsedTime(float* ms, Event start, Event end) {
 
 Result cuEventElapsedTime_v2(float* ms, Event start, Event end) {
   return cuEventElapsedTime(ms, start, end);
-}
-
-// The simulator runs no kernels.
-Result cuModuleLoadData(Module* /*module*/, const void* /*image*/) {
-  return in_context(__func__, [&](ContextHandle&) { return Result::not_supported; });
 }
 
 }  // extern "C"

@@ -18,6 +18,8 @@
 namespace gpulaunch::nccl {
 namespace {
 
+constexpr const char* peer_has_gone = "socketProgress: Connection closed by remote peer";
+
 const cuda::Api& driver() {
   static const cuda::Api& api = *new cuda::Api;
   return api;
@@ -129,12 +131,7 @@ void CommHandle::spin_until_answered() const {
   for (int wait_ms = 500; ::poll(&answer, 1, wait_ms) == 0; wait_ms = 0) std::this_thread::yield();
 }
 
-void CommHandle::all_reduce(const void* from, void* to, const Reduction& reduction) {
-  const size_t element = element_bytes(reduction.type);
-  if (element == 0 || reduction.operation > Operation::average) {
-    throw NcclFailure(Result::invalid_argument, "AllReduce : invalid type or reduction operation");
-  }
-  const simulator::Verdict verdict = admit("ncclAllReduce", subject());
+void CommHandle::agree_on(const Reduction& reduction) {
   Result agreed = Result::success;
   if (send_bytes(hub_.get(), &reduction, sizeof reduction)) spin_until_answered();
   exchange(nullptr, 0, &agreed, sizeof agreed);
@@ -144,20 +141,80 @@ void CommHandle::all_reduce(const void* from, void* to, const Reduction& reducti
   }
   if (agreed != Result::success)
     throw NcclFailure(agreed, "the ranks ask for different reductions");
+}
 
-  const size_t bytes = reduction.count * element;
-  auto* result = static_cast<std::byte*>(to);
-  for (size_t done = 0; done < bytes; done += chunk_bytes) {
-    const size_t size = std::min(chunk_bytes, bytes - done);
-    exchange(static_cast<const std::byte*>(from) + done, size, result + done, size);
+void CommHandle::reduce(const void* from, void* to, const Reduction& reduction) {
+  const size_t element = element_bytes(reduction.type);
+  if (element == 0 || reduction.operation > Operation::average) {
+    throw NcclFailure(Result::invalid_argument, "AllReduce : invalid type or reduction operation");
   }
+  agree_on(reduction);
+  const size_t bytes = reduction.count * element;
+  for (size_t done = 0; done < bytes; done += chunk_bytes) {
+    const size_t length = std::min(chunk_bytes, bytes - done);
+    exchange(static_cast<const std::byte*>(from) + done, length, static_cast<std::byte*>(to) + done,
+             length);
+  }
+}
+
+void CommHandle::finish(const simulator::Verdict& verdict, void* result, size_t bytes,
+                        size_t element, double bus_bytes) {
   // The top byte, so that no tolerance for rounding can hide it.
   if (verdict.wrong_data && bytes > 0)
-    result[(reduction.count / 2 + 1) * element - 1] ^= std::byte{0x40};
+    static_cast<std::byte*>(result)[(bytes / element / 2 + 1) * element - 1] ^= std::byte{0x40};
 
   static const Symbol<int64_t(int64_t), 0> advance_clock{driver().library,
                                                          "gpulaunch_advance_clock"};
-  advance_clock(all_reduce_nanoseconds(members_, bytes, verdict.bandwidth_gbs));
+  advance_clock(ring_nanoseconds(members_, bus_bytes, verdict.bandwidth_gbs));
+}
+
+void CommHandle::all_reduce(const void* from, void* to, const Reduction& reduction) {
+  const simulator::Verdict verdict = admit("ncclAllReduce", subject());
+  reduce(from, to, reduction);
+  const size_t element = element_bytes(reduction.type);
+  const size_t bytes = reduction.count * element;
+  finish(verdict, to, bytes, element, static_cast<double>(bytes) * 2 * (size() - 1) / size());
+}
+
+void CommHandle::reduce_scatter(const void* from, void* to, Reduction reduction) {
+  const simulator::Verdict verdict = admit("ncclReduceScatter", subject());
+  const size_t element = element_bytes(reduction.type);
+  const size_t part = reduction.count * element;
+  reduction.count *= members_.size();
+  std::string whole(part * members_.size(), '\0');
+  reduce(from, whole.data(), reduction);
+  whole.copy(static_cast<char*>(to), part, part * static_cast<size_t>(rank_));
+  finish(verdict, to, part, element, static_cast<double>(part) * (size() - 1));
+}
+
+void CommHandle::transfer(std::initializer_list<std::string_view> calls,
+                          const std::vector<Transfer>& sends, const std::vector<Transfer>& receives,
+                          size_t bus_bytes) {
+  simulator::Verdict verdict;
+  for (const std::string_view call : calls) {
+    const simulator::Verdict own = admit(call, subject());
+    verdict.wrong_data = verdict.wrong_data || own.wrong_data;
+    if (own.bandwidth_gbs) verdict.bandwidth_gbs = own.bandwidth_gbs;
+  }
+  std::vector<std::string> messages(members_.size());
+  const auto message_of = [&](const Transfer& part) -> std::string& {
+    if (part.peer >= 0 && part.peer < size()) return messages[static_cast<size_t>(part.peer)];
+    throw NcclFailure(Result::invalid_argument, fmt::format("invalid peer {}", part.peer));
+  };
+  for (const Transfer& send : sends) message_of(send).append(send.data, send.bytes);
+  agree_on({0, routed, Operation::sum});
+  bool connected = true;
+  for (const std::string& sent : messages) connected = connected && send_message(hub_.get(), sent);
+  for (std::string& got : messages) connected = connected && receive_message(hub_.get(), got);
+  if (!connected) throw NcclFailure(Result::remote_error, peer_has_gone);
+  for (const Transfer& receive : receives) {
+    std::string& message = message_of(receive);
+    if (message.copy(receive.data, receive.bytes) != receive.bytes)
+      throw NcclFailure(Result::invalid_usage, "a receive is larger than its send");
+    message.erase(0, receive.bytes);
+  }
+  const Transfer last = receives.empty() ? Transfer{} : receives.back();
+  finish(verdict, last.data, last.bytes, 1, static_cast<double>(bus_bytes));
 }
 
 simulator::Subject CommHandle::subject() const {
@@ -170,7 +227,7 @@ void CommHandle::exchange(const void* request, size_t request_size, void* answer
                           size_t answer_size) {
   if (!send_bytes(hub_.get(), request, request_size) ||
       !receive_bytes(hub_.get(), answer, answer_size)) {
-    throw NcclFailure(Result::remote_error, "socketProgress: Connection closed by remote peer");
+    throw NcclFailure(Result::remote_error, peer_has_gone);
   }
 }
 

@@ -111,6 +111,21 @@ bool await_requests(std::vector<Peer>& peers, int ras) {
   }
 }
 
+bool route_messages(const std::vector<Peer>& peers) {
+  std::vector inboxes(peers.size(), std::vector<std::string>(peers.size()));
+  for (const Peer& peer : peers) {
+    for (std::vector<std::string>& inbox : inboxes) {
+      if (!receive_message(peer.socket.get(), inbox[peer.progress.member.rank])) return false;
+    }
+  }
+  for (const Peer& peer : peers) {
+    for (const std::string& message : inboxes[peer.progress.member.rank]) {
+      if (!send_message(peer.socket.get(), message)) return false;
+    }
+  }
+  return true;
+}
+
 bool reduce(std::vector<Peer>& peers) {
   const Reduction asked = *peers.front().asked;
   const bool agreed =
@@ -120,6 +135,7 @@ bool reduce(std::vector<Peer>& peers) {
     peer.asked.reset();
     send_bytes(peer.socket.get(), &result, sizeof result);
   }
+  if (agreed && asked.type == routed) return route_messages(peers);
   size_t left = agreed ? asked.count * element_bytes(asked.type) : 0;
   std::vector<std::byte> total(std::min(left, chunk_bytes));
   std::vector<std::byte> part(total.size());

@@ -1,6 +1,6 @@
 #pragma once
 
-// Which way NCCL would send between two ranks, and how long an all-reduce would take.
+// Which way NCCL would send between two ranks, and how long a collective would take.
 
 #include <optional>
 #include <string>
@@ -18,7 +18,8 @@ struct Route {
 Route route_between(const Member& from, const Member& to);
 
 /// A ring in rank order, held to its slowest hop or to `limit_gbs`. It is a model, not a forecast.
-int64_t all_reduce_nanoseconds(const std::vector<Member>& members, size_t bytes,
-                               std::optional<double> limit_gbs);
+/// `bus_bytes` cross each hop.
+int64_t ring_nanoseconds(const std::vector<Member>& members, double bus_bytes,
+                         std::optional<double> limit_gbs);
 
 }  // namespace gpulaunch::nccl

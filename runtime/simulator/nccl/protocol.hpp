@@ -4,12 +4,16 @@
 //
 //   rank: Member      hub: every Member, by rank
 //   rank: Reduction   hub: Result    then, for each chunk:   rank: its data   hub: the reduced data
+//
+// A Reduction of type `routed` reduces nothing. After the hub's Result, the rank sends a message
+// for each rank, and the hub answers with one from each.
 
 #include <netinet/in.h>
 #include <sys/socket.h>
 
 #include <array>
 #include <cerrno>
+#include <string>
 
 #include "runtime/driver/nccl.hpp"
 
@@ -44,6 +48,8 @@ struct Reduction {
   bool operator==(const Reduction&) const = default;
 };
 
+inline constexpr auto routed = static_cast<DataType>(-1);
+
 /// False if the peer has gone.
 inline bool send_bytes(int socket, const void* data, size_t size) {
   for (size_t done = 0; done < size;) {
@@ -62,6 +68,18 @@ inline bool receive_bytes(int socket, void* data, size_t size) {
     if (got > 0) done += static_cast<size_t>(got);
   }
   return true;
+}
+
+inline bool send_message(int socket, const std::string& message) {
+  const uint64_t size = message.size();
+  return send_bytes(socket, &size, sizeof size) && send_bytes(socket, message.data(), size);
+}
+
+inline bool receive_message(int socket, std::string& message) {
+  uint64_t size = 0;
+  if (!receive_bytes(socket, &size, sizeof size)) return false;
+  message.resize(size);
+  return receive_bytes(socket, message.data(), size);
 }
 
 }  // namespace gpulaunch::nccl

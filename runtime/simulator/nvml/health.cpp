@@ -5,6 +5,7 @@
 #include "runtime/simulator/contexts.hpp"
 #include "runtime/simulator/nvml/handles.hpp"
 #include "runtime/simulator/nvml/new_errors.hpp"
+#include "runtime/simulator/speeds.hpp"
 
 namespace gpulaunch::nvml {
 namespace {
@@ -24,12 +25,10 @@ Result give_milliwatts(unsigned* milliwatts, const Reading<int>& watts, unsigned
 
 Result give_clock_reasons(Device device, const Reading<std::vector<Slowdown>>& slowdowns,
                           uint64_t* reasons) {
-  static constexpr std::array bits{clock_reason::power_cap, clock_reason::hardware_slowdown,
-                                   clock_reason::software_thermal, clock_reason::hardware_thermal,
-                                   clock_reason::power_brake};  // In the order of Slowdown.
   if (known(slowdowns) == nullptr) return error_for(std::get<Unavailable>(slowdowns));
   uint64_t mask = utilization_percent(device) == 0 ? clock_reason::idle : 0;
-  for (const Slowdown slowdown : *known(slowdowns)) mask |= bits[static_cast<size_t>(slowdown)];
+  for (const Slowdown slowdown : *known(slowdowns))
+    mask |= slowdown_bits[static_cast<size_t>(slowdown)];
   return give(reasons, mask);
 }
 
@@ -93,6 +92,20 @@ Result nvmlDeviceGetCurrentClocksThrottleReasons(Device device, uint64_t* reason
 Result nvmlDeviceGetCurrentClocksEventReasons(Device device, uint64_t* reasons) {
   return query(__func__, device, [&](const Gpu& gpu) {
     return give_clock_reasons(device, gpu.health.slowdowns, reasons);
+  });
+}
+
+Result nvmlDeviceGetClockInfo(Device device, ClockKind kind, unsigned* mhz) {
+  return query(__func__, device, [&](const Gpu& gpu) {
+    const DeepResult speeds = simulator::speeds_of(gpu);
+    return give(mhz, kind == ClockKind::memory ? *speeds.memory_mhz : *speeds.sm_mhz);
+  });
+}
+
+Result nvmlDeviceGetMaxClockInfo(Device device, ClockKind kind, unsigned* mhz) {
+  return query(__func__, device, [&](const Gpu& gpu) {
+    const DeepResult speeds = simulator::speeds_of(gpu);
+    return give(mhz, kind == ClockKind::memory ? *speeds.memory_mhz : *speeds.sm_max_mhz);
   });
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <climits>
 
+#include "runtime/simulator/contexts.hpp"
 #include "runtime/simulator/model.hpp"
 #include "runtime/simulator/nvml/handles.hpp"
 
@@ -165,8 +166,12 @@ Result nvmlDeviceGetVirtualizationMode(Device device, Virtualization* mode) {
 }
 
 Result nvmlDeviceGetCurrPcieLinkGeneration(Device device, unsigned* generation) {
-  return query(__func__, device,
-               [&](const Gpu& gpu) { return give(generation, gpu.health.pcie_generation); });
+  return query(__func__, device, [&](const Gpu& gpu) {
+    // A link that was described while idle speeds up under the caller's own load.
+    const bool wakes = gpu.health.utilization_percent == Reading<int>(0) &&
+                       std::ranges::count(simulator::pids_with_context(gpu.uuid), ::getpid()) > 0;
+    return give(generation, wakes ? gpu.health.pcie_max_generation : gpu.health.pcie_generation);
+  });
 }
 
 Result nvmlDeviceGetMaxPcieLinkGeneration(Device device, unsigned* generation) {

@@ -198,6 +198,11 @@ TEST(VendorHeaders, CudaCallsAndConstantsAreTheVendors) {
   EXPECT_EQ(number(cuda::Attribute::multiprocessors),
             number(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
   EXPECT_EQ(number(cuda::Attribute::compute_mode), number(CU_DEVICE_ATTRIBUTE_COMPUTE_MODE));
+  EXPECT_EQ(number(cuda::Attribute::integrated), number(CU_DEVICE_ATTRIBUTE_INTEGRATED));
+  EXPECT_EQ(number(cuda::Attribute::memory_clock_khz),
+            number(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE));
+  EXPECT_EQ(number(cuda::Attribute::memory_bus_bits),
+            number(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH));
   EXPECT_EQ(number(cuda::Attribute::pci_bus), number(CU_DEVICE_ATTRIBUTE_PCI_BUS_ID));
   EXPECT_EQ(number(cuda::Attribute::pci_device), number(CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID));
   EXPECT_EQ(number(cuda::Attribute::pci_domain), number(CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID));

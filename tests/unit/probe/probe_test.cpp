@@ -64,8 +64,17 @@ TEST_F(FakeRoot, CountsGpusButNotTheirAudioFunctions) {
 TEST_F(FakeRoot, ReadsRdmaPortsAndTheirStates) {
   put("/sys/class/infiniband/mlx5_0/ports/1/state", "4: ACTIVE\n");
   put("/sys/class/infiniband/mlx5_1/ports/1/state", "1: DOWN\n");
-  EXPECT_THAT(read_host({}, root).rdma_ports,
-              ElementsAre(FieldsAre("mlx5_0", 1, true), FieldsAre("mlx5_1", 1, false)));
+  put("/sys/class/infiniband/mlx5_0/ports/1/phys_state", "5: LinkUp\n");
+  put("/sys/class/infiniband/mlx5_0/ports/1/link_layer", "InfiniBand\n");
+  put("/sys/class/infiniband/mlx5_0/ports/1/rate", "2.5 Gb/sec (1X SDR)\n");
+  put("/sys/class/infiniband/mlx5_0/ports/1/counters/link_downed", "3\n");
+  put("/sys/class/infiniband/mlx5_1/ports/1/counters/link_downed", "N/A (no PMA)\n");
+  const auto none = std::nullopt;
+  Host host = read_host({}, root);
+  read_port_details(host, root);
+  EXPECT_THAT(host.rdma_ports,
+              ElementsAre(FieldsAre("mlx5_0", 1, true, "LinkUp", "InfiniBand", 2.5, 3U),
+                          FieldsAre("mlx5_1", 1, false, none, none, none, none)));
 }
 
 TEST_F(FakeRoot, TheKernelsCommandLineLosesItsCredentials) {

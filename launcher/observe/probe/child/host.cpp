@@ -12,6 +12,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstdlib>
 #include <future>
 #include <set>
 #include <thread>
@@ -185,7 +186,26 @@ Host read_host(const Environment& env, const std::string& root) {
   return host;
 }
 
+void read_port_details(Host& host, const std::string& root) {
+  for (RdmaPort& port : host.rdma_ports) {
+    // They read "5: LinkUp", "InfiniBand" and "400 Gb/sec (4X NDR)".
+    const auto value_of = [&](std::string_view name) {
+      const std::string text = read_file(fmt::format("{}/sys/class/infiniband/{}/ports/{}/{}", root,
+                                                     port.device, port.port, name))
+                                   .value_or("");
+      const std::string_view value = trim(split(text, ':').back());
+      return value.empty() ? std::nullopt : std::optional<std::string>(value);
+    };
+    port.phys_state = value_of("phys_state");
+    port.link_layer = value_of("link_layer");
+    const double rate = std::strtod(value_of("rate").value_or("").c_str(), nullptr);
+    if (rate > 0) port.rate = rate;
+    port.link_downed = parse_integer<uint64_t>(value_of("counters/link_downed").value_or(""));
+  }
+}
+
 void read_slow_host_facts(Host& host, const Environment& env) {
+  read_port_details(host, "");
   host.hostname_addresses = resolve_own_name();
   host.nsys = read_nsys_version(env);
 }

@@ -13,8 +13,10 @@ namespace gpulaunch {
 /// The facts that cost no more than reading a few files. Paths are taken below `root`.
 Host read_host(const Environment& env, const std::string& root = "");
 
-/// Adds those that wait for something else: name resolution, and the version of nsys.
+/// Adds those that wait for something else: network cards, name resolution, and nsys.
 void read_slow_host_facts(Host& host, const Environment& env);
+/// Of each RDMA port. Every one of these files is a question to the card's firmware.
+void read_port_details(Host& host, const std::string& root);
 
 /// The kernel, its memory settings, and the nvidia module with its device nodes.
 void read_kernel_facts(Host& host, const std::string& root);

@@ -25,18 +25,11 @@ Reading<Recovery> read_recovery(NvmlDevice& device) {
 }
 
 Reading<std::vector<Slowdown>> read_slowdowns(NvmlDevice& device) {
-  constexpr std::array<std::pair<uint64_t, Slowdown>, 5> meanings{{
-      {nvml::clock_reason::power_cap, Slowdown::power_cap},
-      {nvml::clock_reason::hardware_slowdown, Slowdown::hardware},
-      {nvml::clock_reason::software_thermal, Slowdown::thermal},
-      {nvml::clock_reason::hardware_thermal, Slowdown::hardware_thermal},
-      {nvml::clock_reason::power_brake, Slowdown::power_brake},
-  }};
   uint64_t bits = 0;
   const Result result = device.call(device.api.clock_reasons, &bits);
   std::vector<Slowdown> slowdowns;
-  for (const auto& [bit, slowdown] : meanings) {
-    if ((bits & bit) != 0) slowdowns.push_back(slowdown);
+  for (size_t i = 0; i < nvml::slowdown_bits.size(); ++i) {
+    if ((bits & nvml::slowdown_bits[i]) != 0) slowdowns.push_back(static_cast<Slowdown>(i));
   }
   return device.reading<std::vector<Slowdown>>(result, slowdowns);
 }
