@@ -54,7 +54,8 @@ std::string format_deep_table(const Preflight& preflight, bool verbose) {
   constexpr size_t usual_rows = 2 + 16;
   std::vector<TableRow> rows;
   size_t left_out = 0;
-  for (const std::vector<DeepCell>& cells : compare_gpus(preflight.deep)) {
+  for (const std::vector<DeepCell>& cells :
+       compare_gpus(preflight.deep, findings_of(preflight.results))) {
     if (rows.size() >= usual_rows && !verbose && std::ranges::none_of(cells, &DeepCell::is_odd)) {
       ++left_out;
       continue;

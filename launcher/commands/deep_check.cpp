@@ -248,6 +248,7 @@ DeepCheck run_deep_check(const Agent& agent, const Placement& placed, const Leas
   for (DeepResult& result : roster.results)
     std::erase_if(result.peers, [](const PeerCopy& copy) { return copy.gbps == 0; });
   append(check.findings, judge_deep_results(roster.results, request.expected));
+  check.findings = with_crowds_merged(check.findings);
   for (Finding& finding : check.findings) add_job_to(finding, agent, placed);
   check.unknown = explain_untested(roster.results, placed.identity.nodes > 1);
   check.results = std::move(roster.results);

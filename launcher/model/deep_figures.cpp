@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "launcher/model/plan.hpp"
 #include "runtime/base/text.hpp"
@@ -132,7 +133,8 @@ std::string name_slowdowns(const std::vector<Slowdown>& slowdowns) {
   return join(names, ", ");
 }
 
-std::vector<std::vector<DeepCell>> compare_gpus(const DeepResults& results) {
+std::vector<std::vector<DeepCell>> compare_gpus(const DeepResults& results,
+                                                const Findings& findings) {
   std::vector<std::vector<DeepCell>> rows{{{}, {}, {"memory"}, {"SMs"}},
                                           {{}, {}, {"tested"}, {"tested"}}};
   const auto add_heading = [&](std::string_view name, std::string_view unit) {
@@ -149,8 +151,17 @@ std::vector<std::vector<DeepCell>> compare_gpus(const DeepResults& results) {
   const Twins twins(results);
   const bool names_hosts = std::ranges::any_of(
       results, [&](const DeepResult& result) { return result.host != results.front().host; });
+  std::set<std::string> blamed;
+  for (const Finding& finding : findings) {
+    // A slow or failed all-reduce is about all of its GPUs.
+    if (finding.gpus && finding.severity != Severity::note &&
+        (results.size() == 1 || finding.gpus->size() < results.size()))
+      blamed.insert(finding.gpus->begin(), finding.gpus->end());
+  }
   for (const DeepResult& result : results) {
-    if (result.sms > 0) rows.push_back(row_of(result, twins, names_hosts));
+    if (result.sms == 0) continue;
+    rows.push_back(row_of(result, twins, names_hosts));
+    rows.back()[1].is_odd = blamed.contains(result.uuid);
   }
   for (size_t column = rows[0].size(); column-- > 0;) {
     const auto is_blank = [&](const auto& row) { return row[column].text.empty(); };

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "launcher/model/finding.hpp"
 #include "runtime/machine/deep_result.hpp"
 
 namespace gpulaunch {
@@ -59,7 +60,9 @@ struct DeepCell {
   bool is_odd = false;
   std::optional<double> share;  // Of what its twins give.
 };
-/// A row of names, a row of units, and then a row for each GPU that has any figure.
-std::vector<std::vector<DeepCell>> compare_gpus(const DeepResults& results);
+/// A row of names, a row of units, and then a row for each GPU that has any figure. The name of
+/// one that an error or a warning is about is odd too.
+std::vector<std::vector<DeepCell>> compare_gpus(const DeepResults& results,
+                                                const Findings& findings);
 
 }  // namespace gpulaunch

@@ -241,33 +241,6 @@ Findings find_bad_peers(const Node& node, const Yardsticks& others,
   return {wrong, slow};
 }
 
-/// Past the first few of a kind, one finding stands for all the rest.
-Findings with_crowds_merged(const Findings& all) {
-  Findings kept;
-  std::map<std::pair<FindingId, Severity>, std::vector<const Finding*>> by_kind;
-  for (const Finding& finding : all) {
-    auto& alike = by_kind[{finding.id, finding.severity}];
-    alike.push_back(&finding);
-    if (alike.size() <= most_lines) kept.push_back(finding);
-  }
-  for (const auto& [kind, alike] : by_kind) {
-    if (alike.size() <= most_lines) continue;
-    Finding rest{.id = kind.first, .severity = kind.second, .skippable = true};
-    std::set<std::string> hosts;
-    std::vector<std::string>& gpus = rest.gpus.emplace();
-    for (const Finding* finding : std::span(alike).subspan(most_lines)) {
-      hosts.insert(finding->hosts->front());
-      gpus.insert(gpus.end(), finding->gpus->begin(), finding->gpus->end());
-    }
-    rest.hosts.emplace(hosts.begin(), hosts.end());
-    rest.summary = fmt::format("the same goes for {}, on {}", count_of(gpus.size(), "more GPU"),
-                               count_of(hosts.size(), "node"));
-    rest.fix = "--json lists them";
-    kept.push_back(std::move(rest));
-  }
-  return kept;
-}
-
 }  // namespace
 
 Findings judge_deep_results(const DeepResults& results, const DeepResults& expected) {
@@ -293,7 +266,33 @@ Findings judge_deep_results(const DeepResults& results, const DeepResults& expec
   for (const auto& [host, node] : nodes) {
     for (const Finding& finding : find_bad_peers(node, others, blamed)) keep(finding);
   }
-  return with_crowds_merged(findings);
+  return findings;
+}
+
+Findings with_crowds_merged(const Findings& all) {
+  Findings kept;
+  std::map<std::pair<FindingId, Severity>, std::vector<const Finding*>> by_kind;
+  for (const Finding& finding : all) {
+    auto& alike = by_kind[{finding.id, finding.severity}];
+    alike.push_back(&finding);
+    if (alike.size() <= most_lines) kept.push_back(finding);
+  }
+  for (const auto& [kind, alike] : by_kind) {
+    if (alike.size() <= most_lines) continue;
+    Finding rest{.id = kind.first, .severity = kind.second, .skippable = true};
+    std::set<std::string> hosts;
+    std::vector<std::string>& gpus = rest.gpus.emplace();
+    for (const Finding* finding : std::span(alike).subspan(most_lines)) {
+      hosts.insert(finding->hosts->front());
+      gpus.insert(gpus.end(), finding->gpus->begin(), finding->gpus->end());
+    }
+    rest.hosts.emplace(hosts.begin(), hosts.end());
+    rest.summary = fmt::format("the same goes for {}, on {}", count_of(gpus.size(), "more GPU"),
+                               count_of(hosts.size(), "node"));
+    rest.fix = "--json lists them";
+    kept.push_back(std::move(rest));
+  }
+  return kept;
 }
 
 }  // namespace gpulaunch

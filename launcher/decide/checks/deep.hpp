@@ -9,4 +9,7 @@ namespace gpulaunch {
 /// any. Each finding has its GPUs and their hosts.
 Findings judge_deep_results(const DeepResults& results, const DeepResults& expected);
 
+/// Past the first few of a kind, one finding stands for all the rest.
+Findings with_crowds_merged(const Findings& all);
+
 }  // namespace gpulaunch

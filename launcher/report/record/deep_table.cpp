@@ -6,7 +6,7 @@
 namespace gpulaunch {
 
 Html deep_html(const JobRecord& record) {
-  const std::vector<std::vector<DeepCell>> rows = compare_gpus(record.deep);
+  const std::vector<std::vector<DeepCell>> rows = compare_gpus(record.deep, record.findings);
   Html body;
   for (size_t i = 0; i < rows.size(); ++i) {
     Html cells;
