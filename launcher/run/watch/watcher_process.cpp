@@ -32,16 +32,19 @@ WatcherProcess::WatcherProcess(EventLoop& loop, const WatchOrder& order, const E
 }
 
 void WatcherProcess::catch_up() {
-  std::array<char, 65536>
-      buffer;  // NOLINT(*-member-init): read fills it, and it is as large as the pipe.
-  const ssize_t size = wait_ ? ::read(output_.get(), buffer.data(), buffer.size()) : -1;
+  std::array<char, 65536> buffer;  // NOLINT(*-member-init): read fills it.
+  ssize_t size = wait_ ? ::read(output_.get(), buffer.data(), buffer.size()) : -1;
   if (size < 0) return;
   if (size == 0) {
     wait_.reset();
     listener_({.failure = "its process died"});
     return;
   }
-  unfinished_line_.append(buffer.data(), static_cast<size_t>(size));
+  // With pages of 64 KiB, a pipe holds more than one read takes.
+  while (size > 0) {
+    unfinished_line_.append(buffer.data(), static_cast<size_t>(size));
+    size = size == std::ssize(buffer) ? ::read(output_.get(), buffer.data(), buffer.size()) : 0;
+  }
   for (size_t end = 0; (end = unfinished_line_.find('\n')) != std::string::npos;) {
     const auto observation = try_parse(std::string_view(unfinished_line_).substr(0, end));
     unfinished_line_.erase(0, end + 1);

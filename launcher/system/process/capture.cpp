@@ -16,10 +16,14 @@ using namespace std::chrono_literals;
 void drain(Descriptor& pipe, std::string& text) {
   constexpr size_t limit_bytes = 16 << 20;
   std::array<char, 65536> buffer;
-  if (!pipe) return;
-  const ssize_t got = ::read(pipe.get(), buffer.data(), buffer.size());
-  if (got == 0) pipe.close();
-  if (got > 0 && text.size() < limit_bytes) text.append(buffer.data(), static_cast<size_t>(got));
+  // With pages of 64 KiB, a pipe holds more than one read takes.
+  for (bool more = true; more && pipe;) {
+    const ssize_t got = ::read(pipe.get(), buffer.data(), buffer.size());
+    if (got == 0) pipe.close();
+    if (got <= 0 || text.size() >= limit_bytes) return;
+    text.append(buffer.data(), static_cast<size_t>(got));
+    more = got == std::ssize(buffer);
+  }
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "launcher/system/supervisor/rank_stream.hpp"
 
+#include <fcntl.h>
 #include <algorithm>
 #include <array>
 
@@ -14,8 +15,10 @@ RankStream::RankStream(EventLoop& loop, Descriptor input, Destinations destinati
 }
 
 void RankStream::catch_up() {
-  // A pipe empties in one read, and a pty in pieces. A writer that goes on must not keep us here.
-  const int reads = input_ && ::isatty(input_.get()) != 0 ? 20 : 1;
+  // A pipe holds 16 pages, of whatever size, and a pty empties in pieces. A writer that goes on
+  // must not keep us here.
+  const int pipe_bytes = ::fcntl(input_.get(), F_GETPIPE_SZ);
+  const int reads = pipe_bytes < 0 ? 20 : std::max(1, pipe_bytes / 65536);
   for (int i = 0; i < reads && read_once();) ++i;
 }
 

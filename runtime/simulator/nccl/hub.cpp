@@ -5,9 +5,10 @@
 #include <poll.h>
 
 #include <algorithm>
-#include <random>
 #include <thread>
 
+#include "runtime/base/files.hpp"
+#include "runtime/base/text.hpp"
 #include "runtime/simulator/model.hpp"
 #include "runtime/simulator/nccl/arithmetic.hpp"
 #include "runtime/simulator/nccl/ras.hpp"
@@ -159,8 +160,10 @@ bool reduce(std::vector<Peer>& peers) {
 }  // namespace
 
 Ticket start_hub() {
-  std::random_device random;
-  Ticket ticket{{AF_INET, 0, hub_address()}, uint64_t{random()} << 32 | random()};
+  // Not std::random_device, with which the archive for ARM would need glibc 2.36.
+  const auto noise = read_file("/dev/urandom", 16);
+  if (!noise) throw_errno("read /dev/urandom");
+  Ticket ticket{{AF_INET, 0, hub_address()}, stable_hash(*noise)};
   Descriptor listener(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
   auto* address = reinterpret_cast<sockaddr*>(&ticket.hub);
   socklen_t size = sizeof ticket.hub;
