@@ -102,7 +102,7 @@ Action define_bench(Options& options) {
 const Command bench_command{
     .name = "bench",
     .usage = "[OPTIONS] [--json] [-- PROGRAM]",
-    .summary = "Time and check a collective over a range of sizes, in nccl-tests' columns.",
+    .summary = "Measure how fast the GPUs talk, in nccl-tests' columns.",
     .examples =
         "gpulaunch bench\n"
         "gpulaunch bench -n 4 -b 1M -e 1G -f 4 -d bfloat16\n"

@@ -101,7 +101,7 @@ Action define_check(Options& options) {
 const Command check_command{
     .name = "check",
     .usage = "[OPTIONS] [--json] [-- PROGRAM [ARGS]]",
-    .summary = "Say why a job would fail: every check, then the all-reduce.",
+    .summary = "Test the machine, and say why a job would fail on it.",
     .examples =
         "gpulaunch check -- python train.py || exit 1\n"
         "gpulaunch check --deep\n"

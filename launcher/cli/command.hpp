@@ -29,8 +29,9 @@ enum class Operands {
 struct Command {
   std::string_view name;
   std::string_view usage;    // What follows the name: "[OPTIONS] [--] PROGRAM [ARGS]".
-  std::string_view summary;  // One line.
+  std::string_view summary;  // At most 68 columns, for the list of commands.
   std::string_view examples;
+  std::string_view first_options;  // What most people need, which --help shows before the rest.
   Operands operands = Operands::none;
   std::string_view cpu_job_option = "--no-gpu";  // For fixes. Empty where it has no CPU jobs.
   Action (*define)(Options&) = nullptr;

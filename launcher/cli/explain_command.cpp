@@ -113,7 +113,7 @@ Action define_explain(Options& options) {
 const Command explain_command{
     .name = "explain",
     .usage = "ID | FILE... | -",
-    .summary = "Say what a finding means, or read any job's logs and say why it failed.",
+    .summary = "Say why a job failed, from any log; or what an error's id means.",
     .examples =
         "gpulaunch explain mask-out-of-range\n"
         "gpulaunch explain slurm-1234.out logs/\n"

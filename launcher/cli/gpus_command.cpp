@@ -25,7 +25,7 @@ Action define_gpus(Options& options) {
 const Command gpus_command{
     .name = "gpus",
     .usage = "[--json] [--watch]",
-    .summary = "List each GPU: its three numbers, UUID, NUMA node, free memory and holders.",
+    .summary = "List the GPUs, their free memory, and who is using them.",
     .examples = "gpulaunch gpus\nCUDA_VISIBLE_DEVICES=1 gpulaunch gpus --json",
     .cpu_job_option = "",
     .define = define_gpus,

@@ -4,6 +4,7 @@
 
 #include <cctype>
 #include <map>
+#include <vector>
 
 #include "runtime/base/text.hpp"
 
@@ -58,6 +59,7 @@ all\-reduce, starts the ranks and watches them.
 When something is wrong it says what, on which rank, and what to type next.
 It needs no root, no daemon and no change to the program.
 .PP
+A rank is one copy of the program.
 Everything from PROGRAM on belongs to the program, and so does stdout.
 A DURATION reads as 90, 90s, 5m, 1h30m or 01:30:00.
 )" + roff_item("-h, --help", "Show the commands or, after a command, its options.") +
@@ -152,22 +154,35 @@ std::string wrap(std::string_view text, size_t width, std::string_view new_line)
 
 std::string general_help() {
   std::string text =
-      "gpulaunch gives each worker its own GPU, verifies the GPUs, then starts and watches the "
-      "job.\n\nUsage: gpulaunch [OPTIONS] [--] PROGRAM [ARGS]\n       gpulaunch COMMAND ...\n\n"
+      "gpulaunch starts a job on free GPUs, watches it, and says why it fails or hangs.\n\n"
+      "Usage: gpulaunch [OPTIONS] [--] PROGRAM [ARGS]\n       gpulaunch COMMAND ...\n\n"
       "Commands:\n";
   for (const Command& command : all_commands()) {
-    text += describe_term(std::string(command.name), command.summary, 14);
+    text += describe_term(std::string(command.name), command.summary, 12);
   }
-  return text + examples(run_command) +
-         "\nFor the options: gpulaunch run --help, gpulaunch COMMAND --help, gpulaunch --version\n"
-         "For the man page and completion: gpulaunch --man, gpulaunch --completion bash|zsh\n";
+  return text + R"(
+Examples:
+  gpulaunch torchrun --nproc_per_node=4 train.py
+  gpulaunch -n 4 --detach python train.py
+
+More: gpulaunch COMMAND --help, --version, --man, --completion bash|zsh
+)";
 }
 
 std::string command_help(const Command& command, const Options& options) {
   std::string text =
       fmt::format("{}\n\nUsage: gpulaunch {} {}\n", command.summary, command.name, command.usage);
-  for (const auto& [title, members] : options.groups()) {
-    text += fmt::format("\n{}:\n", title);
+  auto groups = options.groups();
+  std::vector<const Option*> first;
+  for (const std::string_view name : split_words(command.first_options)) {
+    const Option* option = options.find(name);
+    for (auto& group : groups) {
+      if (std::erase(group.second, option) > 0) first.push_back(option);
+    }
+  }
+  groups.insert(groups.begin(), {"Most often needed", first});
+  for (const auto& [title, members] : groups) {
+    if (!members.empty()) text += fmt::format("\n{}:\n", title);
     for (const Option* option : members) {
       const std::string term(trim(join(option->names, ", ") + ' ' + option->value_name));
       text += describe_term(term, option->description(), 31);
@@ -198,6 +213,7 @@ std::string manual_page(std::string_view version) {
 .PP
 \fBgpulaunch explain \-\-list\fR names every finding.
 The full manual is in share/doc/gpulaunch, beside the folder that holds gpulaunch.
+Start with docs/walkthrough.md there.
 )";
 }
 

@@ -77,7 +77,9 @@ void add_min_free_memory_option(Options& options, PlanRequest& plan) {
 void add_placement_options(Options& options, JobRequest& request) {
   PlanRequest& plan = request.plan;
   options.group("Placement");
-  options.integer("-n,-np", "Ranks in the whole job. Default: one for each GPU.", plan.ranks, 1);
+  options.integer("-n,-np",
+                  "Ranks (copies of the program) in the whole job. Default: one for each GPU.",
+                  plan.ranks, 1);
   options.set("--gpu-ids", "LIST",
               "Which GPUs, in rank order: 0,2 or 0-3, UUIDs or their prefixes, PCI addresses.",
               plan.gpu_ids);

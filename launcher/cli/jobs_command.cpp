@@ -76,7 +76,7 @@ void add_recording_options(Options& options, RecordingRequest& request) {
 const Command jobs_command{
     .name = "jobs",
     .usage = "[list] | show|logs|stacks|stop|wait JOB [OPTIONS]",
-    .summary = "List your jobs on this host; see one's end, output or stacks; stop or wait for it.",
+    .summary = "List your jobs; see one's output or stacks; stop or wait for it.",
     .examples =
         "gpulaunch jobs\n"
         "gpulaunch jobs show last\n"

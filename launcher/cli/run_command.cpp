@@ -127,11 +127,14 @@ void add_run_options(Options& options, JobRequest& request) {
 const Command run_command{
     .name = "run",
     .usage = "[OPTIONS] [--] PROGRAM [ARGS]",
-    .summary = "Map, verify, launch and watch a job. The word run may be left out.",
+    .summary = "Start PROGRAM once for each GPU. The word run may be left out.",
     .examples =
-        "gpulaunch -n 4 ./xgb_trainer\n"
+        "gpulaunch -n 4 python train.py\n"
         "gpulaunch --gpu-ids 2,3 --log-dir logs python train.py --epochs 10\n"
         "gpulaunch --simulate pcie-4 printenv CUDA_VISIBLE_DEVICES",
+    .first_options =
+        "-n --gpu-ids --wait --detach --name --log-dir --stall-timeout --timeout "
+        "--max-restarts --simulate",
     .operands = Operands::program,
     .define = define_run,
 };
@@ -139,7 +142,7 @@ const Command run_command{
 const Command plan_command{
     .name = "plan",
     .usage = "[OPTIONS] [--json] [[--] PROGRAM [ARGS]]",
-    .summary = "Show the mapping that run would use. Starts nothing and reserves nothing.",
+    .summary = "Show which GPUs and CPUs run would use, and start nothing.",
     .examples =
         "gpulaunch plan -n 4\n"
         "gpulaunch plan --simulate hgx-8 --gpus-per-rank 2 --bind cores -v\n"

@@ -44,7 +44,7 @@ Action define_diff(Options& options) {
 const Command snapshot_command{
     .name = "snapshot",
     .usage = "[OPTIONS]",
-    .summary = "Describe this node as a machine file, for diff, --simulate or a bug report.",
+    .summary = "Save this machine's state, for diff, --simulate or a bug report.",
     .examples =
         "gpulaunch snapshot > \"$(hostname).json\"\n"
         "gpulaunch snapshot --anonymous -o machine.json",

@@ -1,4 +1,4 @@
-"""The man page that the build generates."""
+"""--help, and the man page that the build generates."""
 
 import re
 import shutil
@@ -15,9 +15,13 @@ def sections(gpulaunch):
     """The page as man shows it, by heading."""
     if not shutil.which("man"):
         pytest.skip("needs man")
-    shown = subprocess.run(["man", "--warnings=w", "--local-file", PAGE], capture_output=True,
-                           env=gpulaunch.environment({"MANWIDTH": 80, "LC_ALL": "C.UTF-8"}),
-                           text=True, check=True)
+    shown = subprocess.run(
+        ["man", "--warnings=w", "--local-file", PAGE],
+        capture_output=True,
+        env=gpulaunch.environment({"MANWIDTH": 80, "LC_ALL": "C.UTF-8"}),
+        text=True,
+        check=True,
+    )
     assert shown.stderr == ""
     pieces = re.split(r"(?m)^([A-Z][A-Z ]+)$", shown.stdout)
     return {title: " ".join(text.split()) for title, text in zip(pieces[1::2], pieces[2::2])}
@@ -28,6 +32,22 @@ def helps(gpulaunch):
     commands = re.findall(r"(?m)^  (\w+)", listing)
     assert "run" in commands
     return {command: gpulaunch(command, "--help").stdout for command in commands}
+
+
+def test_the_first_help_fits_a_screen_with_the_prompt_below_it(gpulaunch):
+    lines = gpulaunch("--help").stdout.splitlines()
+    assert len(lines) < 24 and max(map(len, lines)) <= 80
+
+
+@pytest.mark.parametrize("command, count", [("run", "-n"), ("torchrun", "--nproc-per-node")])
+def test_the_options_that_most_need_are_on_the_first_screen_and_not_again(
+    gpulaunch, command, count
+):
+    text = gpulaunch(command, "--help").stdout
+    first = re.findall(r"(?m)^  (-[\w-]+)", "\n".join(text.splitlines()[:24]))
+    assert first[0] == count and {"--gpu-ids", "--wait", "--detach", "--simulate"} <= set(first)
+    every = re.findall(r"(?m)^  (-[\w-]+)", text)
+    assert len(every) == len(set(every))
 
 
 def test_the_page_is_what_the_command_prints(gpulaunch):
@@ -52,4 +72,5 @@ def test_it_lists_every_site_default(gpulaunch, sections):
 
 def test_it_lists_the_exit_statuses(sections):
     assert {"0", "1", "2", "124", "125", "126", "127", "128+N"} <= set(
-        sections["EXIT STATUS"].split())
+        sections["EXIT STATUS"].split()
+    )

@@ -142,11 +142,14 @@ void reject_unsupported(const std::string& what, std::string instead) {
 const Command torchrun_command{
     .name = "torchrun",
     .usage = "[OPTIONS] SCRIPT [ARGS]",
-    .summary = "run, with torchrun's command line and defaults.",
+    .summary = "Start a PyTorch script, with torchrun's options and defaults.",
     .examples =
         "gpulaunch torchrun --standalone --nproc_per_node=4 train.py --epochs 10\n"
         "gpulaunch torchrun --nproc-per-node gpu --tee 3 --log-dir logs -m package.train\n"
         "gpulaunch torchrun --nnodes 2 --node-rank 0 --master-addr a train.py",
+    .first_options =
+        "--nproc-per-node --gpu-ids --wait --detach --name --stall-timeout "
+        "--timeout --max-restarts --simulate",
     .operands = Operands::program,
     .cpu_job_option = "--nproc-per-node cpu",
     .define = define_torchrun,
