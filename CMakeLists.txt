@@ -1,24 +1,27 @@
 cmake_minimum_required(VERSION 3.22)
-project(gpulaunch VERSION 0.1.0 LANGUAGES C CXX
+# The command, the archives, the wheel, the conda package and the module file all take this number.
+project(gpulaunch VERSION 0.2.0 LANGUAGES C CXX
   DESCRIPTION "Gives each worker its own GPU, verifies them, then starts and watches the job")
 
 option(GPULAUNCH_LAUNCHER "Build the command, its verifier and simulator" ${PROJECT_IS_TOP_LEVEL})
 option(GPULAUNCH_EXAMPLES "Build the examples whose libraries are found" ${PROJECT_IS_TOP_LEVEL})
 option(GPULAUNCH_TESTS "Build the tests, if GoogleTest is found" ${PROJECT_IS_TOP_LEVEL})
 option(GPULAUNCH_UNITY "Compile each folder as one file, which is quicker from cold" ON)
-option(GPULAUNCH_SELF_CONTAINED "Link as scripts/make-archive needs: to glibc alone" OFF)
-option(GPULAUNCH_WERROR "Treat compiler warnings as errors" OFF)
+option(GPULAUNCH_SELF_CONTAINED "Link as the packages need: to glibc and hwloc alone" OFF)
+option(GPULAUNCH_WERROR "Treat compiler warnings as errors" $ENV{GPULAUNCH_WERROR})
+set(GPULAUNCH_BUNDLE "" CACHE PATH "A folder of libraries and licences to install too")
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 include(Settings)
 include(Targets)
+if(GPULAUNCH_LAUNCHER)
+  include(Dependencies)
+endif()
 
 add_subdirectory(runtime)
 if(GPULAUNCH_LAUNCHER)
   add_subdirectory(launcher)
-  install(FILES LICENSE README.md DESTINATION share/doc/gpulaunch)
-  # The pages link to the examples' sources.
-  install(DIRECTORY docs examples DESTINATION share/doc/gpulaunch PATTERN __pycache__ EXCLUDE)
+  include(Install)
 endif()
 if(GPULAUNCH_EXAMPLES)
   add_subdirectory(examples)

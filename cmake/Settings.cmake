@@ -10,6 +10,15 @@ if(PROJECT_IS_TOP_LEVEL)
   find_program(CCACHE_PROGRAM ccache)
   if(CCACHE_PROGRAM AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
     set(CMAKE_CXX_COMPILER_LAUNCHER "${CCACHE_PROGRAM}")
+    # pip and rattler-build compile copies of the sources, and rattler-build a copy of the compiler.
+    # Without line markers ccache sees no path, so they all share one compile. Debug information
+    # would be stale that way. Versions of CMake differ in where they put -std.
+    if(CMAKE_BUILD_TYPE STREQUAL Release AND CMAKE_CXX_COMPILER_ID STREQUAL GNU AND
+        NOT CMAKE_CXX_FLAGS MATCHES "(^| )-g")
+      add_compile_options("SHELL:-Xpreprocessor -P")
+      list(PREPEND CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_NODIRECT=1 CCACHE_SLOPPINESS=locale
+        CCACHE_IGNOREOPTIONS=-std=c++20 "CCACHE_COMPILERCHECK=%compiler% --version")
+    endif()
   endif()
 endif()
 
@@ -45,14 +54,8 @@ if(GPULAUNCH_SELF_CONTAINED)
   add_link_options(-static-libstdc++ -static-libgcc
     LINKER:--exclude-libs,ALL,--gc-sections,--as-needed)
   set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
-  set(GPULAUNCH_FMT fmt::fmt-header-only)
 else()
   set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
-  set(GPULAUNCH_FMT fmt::fmt)
 endif()
 
 find_package(Threads REQUIRED)
-if(GPULAUNCH_LAUNCHER)
-  find_package(fmt 8 REQUIRED)
-  find_package(nlohmann_json 3.10 REQUIRED)
-endif()

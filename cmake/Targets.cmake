@@ -49,9 +49,19 @@ function(gpulaunch_program name folder main)
   install(TARGETS ${name} RUNTIME DESTINATION "${folder}")
 endfunction()
 
+# gpulaunch_add_fmt(TARGET)
+# fmt has no static package, so GCC makes its functions from the headers, in one source. Using it
+# header-only instead would add three seconds to every file.
+function(gpulaunch_add_fmt target)
+  set(source "${CMAKE_CURRENT_BINARY_DIR}/fmt.cpp")
+  file(CONFIGURE OUTPUT "${source}" CONTENT "#define FMT_HEADER_ONLY\n#include <fmt/format.h>\n")
+  set_source_files_properties("${source}" PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+    COMPILE_OPTIONS "-fkeep-inline-functions;-ffunction-sections")
+  target_sources(${target} PRIVATE "${source}")
+endfunction()
+
 # gpulaunch_link_cxx_statically(PROGRAM)
-# Loading the shared libstdc++ takes a tenth of a launch. The shared libfmt would load it too, and
-# has no static package, so GCC makes its functions from the headers, in one source for all.
+# Loading the shared libstdc++ takes a tenth of a launch. The shared libfmt would load it too.
 function(gpulaunch_link_cxx_statically program)
   include(CheckLinkerFlag)
   check_linker_flag(CXX -static-libstdc++ GPULAUNCH_HAS_STATIC_LIBSTDCXX)
@@ -59,11 +69,7 @@ function(gpulaunch_link_cxx_statically program)
       NOT CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
     return()
   endif()
-  set(source "${CMAKE_CURRENT_BINARY_DIR}/fmt.cpp")
-  file(CONFIGURE OUTPUT "${source}" CONTENT "#define FMT_HEADER_ONLY\n#include <fmt/format.h>\n")
-  set_source_files_properties("${source}" PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
-    COMPILE_OPTIONS "-fkeep-inline-functions;-ffunction-sections")
-  target_sources(${program} PRIVATE "${source}")
+  gpulaunch_add_fmt(${program})
   target_link_options(${program} PRIVATE -static-libstdc++ -static-libgcc
     LINKER:--exclude-libs,ALL,--gc-sections,--as-needed)
 endfunction()

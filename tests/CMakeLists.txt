@@ -14,6 +14,8 @@ foreach(folder IN LISTS folders)
   file(GLOB sources CONFIGURE_DEPENDS unit/${folder}/*.cpp)
   add_executable(${folder}_test ${sources})
   target_link_libraries(${folder}_test PRIVATE ${libraries} GTest::gmock_main)
+  # The tests themselves gain nothing from the optimiser, which doubles their time to build.
+  target_compile_options(${folder}_test PRIVATE -O0)
   add_test(NAME unit.${folder} COMMAND ${folder}_test WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
 endforeach()
 

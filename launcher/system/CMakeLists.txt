@@ -1,5 +1,3 @@
-find_path(ASIO_INCLUDE_DIR asio/io_context.hpp REQUIRED)
-
 gpulaunch_library(system DEPENDS model runtime)
 target_include_directories(gpulaunch_system SYSTEM PRIVATE "${ASIO_INCLUDE_DIR}")
 target_compile_definitions(gpulaunch_system PRIVATE PRIVATE_DIR="${GPULAUNCH_PRIVATE_DIR}")

@@ -1,7 +1,4 @@
 # gpulaunch-probe: everything that can hang, and hwloc, stays out of the launcher's own process.
-find_path(HWLOC_INCLUDE_DIR hwloc.h REQUIRED)
-find_library(HWLOC_LIBRARY hwloc REQUIRED)
-
 gpulaunch_library(probe_child DEPENDS observe driver PRIVATE "${HWLOC_LIBRARY}" ${CMAKE_DL_LIBS})
 target_include_directories(gpulaunch_probe_child SYSTEM PRIVATE "${HWLOC_INCLUDE_DIR}")
 gpulaunch_program(gpulaunch-probe "${GPULAUNCH_PRIVATE_DIR}" main.cpp DEPENDS probe_child)
