@@ -1,7 +1,8 @@
 """Runs each gpulaunch command that the README, docs/ and --help show, on a simulated machine.
 
 The user's own files and tools are stand-ins. The lines that start several nodes are in a table of
-docs/clusters.md, and test_cluster.py runs those.
+docs/clusters.md, and test_cluster.py runs those. Two pages are run whole and in order instead: the
+walk-through by test_walkthrough.py, and the administrator's by test_archive.py.
 """
 
 import re
@@ -26,8 +27,16 @@ NOT_RUN = {
     "--rendezvous": "it needs another node; test_agents.py runs its kind",
     "--nnodes 2": "it needs another node; test_torchrun.py runs its kind",
 }
-TOOLS = ("bin/torchrun", "app", "trial", "run.sh", "bin/apptainer", "bin/docker", "bin/dask",
-         "bin/accelerate")
+TOOLS = (
+    "bin/torchrun",
+    "app",
+    "trial",
+    "run.sh",
+    "bin/apptainer",
+    "bin/docker",
+    "bin/dask",
+    "bin/accelerate",
+)
 
 
 def code_lines(page):
@@ -43,19 +52,22 @@ def code_lines(page):
 
 
 def help_examples():
-    for command in COMMANDS if Path(GPULAUNCH).exists() else ():
-        text = subprocess.check_output([GPULAUNCH, command, "--help"], text=True)
-        yield from map(str.strip, text.partition("\nExamples:\n")[2].splitlines())
+    for command in ("help", *COMMANDS) if Path(GPULAUNCH).exists() else ():
+        words = [command] if command == "help" else [command, "--help"]
+        text = subprocess.check_output([GPULAUNCH, *words], text=True)
+        examples = text.partition("\nExamples:\n")[2].partition("\n\n")[0]
+        yield from map(str.strip, examples.splitlines())
 
 
 def shown_commands():
-    lines = [line for page in PAGES for line in code_lines(page)] + list(help_examples())
+    pages = [page for page in PAGES if page.stem not in ("walkthrough", "administrators")]
+    lines = [line for page in pages for line in code_lines(page)] + list(help_examples())
     return sorted(
         {
             line
             for line in lines
             if re.search(r"(^|[/ (])gpulaunch (?!:)", line)
-            and not re.match(r"mkdir|tar|export|#", line)
+            and not re.match(r"mkdir|tar|export|pip|conda|#", line)
         }
     )
 
@@ -142,7 +154,7 @@ def test_a_command_that_is_shown_works(desk, line):
     assert result.returncode in allowed, result.stdout
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text()):
         name, _, anchor = target.partition("#")
@@ -157,3 +169,8 @@ def test_the_readme_lists_every_page():
     assert [
         page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()
     ] == []
+
+
+def test_the_changelog_starts_with_this_version(gpulaunch):
+    newest = re.search(r"(?m)^## (.*)", (ROOT / "CHANGELOG.md").read_text())[1]
+    assert gpulaunch("--version").stdout == f"gpulaunch {newest}\n"
