@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "launcher/cluster/host_list.hpp"
 #include "launcher/model/catalog.hpp"
 #include "launcher/report/record/recorder.hpp"
 #include "launcher/verify/sweep.hpp"
@@ -153,12 +154,21 @@ void add_cluster_options(Options& options, JobRequest& request) {
   ClusterRequest& cluster = request.cluster;
   options.group("Several nodes");
   options.integer("--nproc-per-node", "Ranks on each node.", cluster.ranks_per_node, 1);
-  options.integer("-N,--nnodes", "Nodes in the job. Default: all that it was given.", cluster.nodes,
-                  1);
+  options.value("-N,--nnodes", "N|MIN:MAX",
+                "Nodes in the job. Default: all that it was given. With a range it goes on with "
+                "fewer.",
+                [&](const std::string& typed) { read_node_range(typed, cluster); });
   options.set("--hosts", "LIST", "Start these nodes through mpirun: a,b or a:4,b:2 or gpu[01-04].",
               cluster.hosts);
   options.set("--hostfile", "FILE", "The same, from a file with a line for each.",
               cluster.hostfile);
+  options.value("--exclude", "HOSTS", "Leave these out of the hosts, or of the scheduler's nodes.",
+                [&](const std::string& typed) {
+                  // A script's list of bad hosts is often empty.
+                  if (trim(typed).empty()) return;
+                  for (const HostSlots& host : parse_hosts(typed))
+                    cluster.excluded_hosts.push_back(host.name);
+                });
   options
       .integer("--node-rank", "This node's number, where each is started by hand.",
                cluster.node_rank, 0)

@@ -12,6 +12,7 @@ void add_skip_check_option(Options& options, JobRequest& request);
 void add_min_free_memory_option(Options& options, PlanRequest& plan);
 void add_mask_format_option(Options& options, PlanRequest& plan);
 void add_verify_timeout_option(Options& options, VerifyRequest& request);
+void add_max_restarts_option(Options& options, JobRequest& request);
 void add_report_option(Options& options, JobRequest& request);
 void add_interval_option(Options& options, Duration& interval);
 /// Which GPUs and CPUs, and the wait for them, with --simulate and --skip-check.
@@ -26,7 +27,7 @@ void add_run_options(Options& options, JobRequest& request);
 
 /// Refuses options that contradict each other, and leaves the GPU's counters to a profiler that
 /// is part of the command.
-void settle_watch_options(WatchRequest& request, const std::vector<std::string>& argv);
+void settle_watch_options(JobRequest& job);
 /// Tells these warnings, and keeps them for --json and --report.
 void warn_of_command_line(JobRequest& job, const Findings& found);
 /// Decides whether the program is run once, to start its own workers, and if so fits the request to

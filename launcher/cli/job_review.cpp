@@ -43,6 +43,17 @@ void reject_too_many_ranks(const JobRequest& job) {
   if (agents && ranks > int64_t{*agents} * most_ranks_on_a_node) reject("-n", ranks);
 }
 
+bool chooses_nodes(const ClusterRequest& cluster) {
+  const Environment env = current_environment();
+  if (env.contains(hand_over_variable)) return true;
+  try {
+    return !cluster.standalone && !cluster.node_rank && !find_outer_task(env) &&
+           (cluster.hosts || cluster.hostfile || find_allocation(env, own_host_name()));
+  } catch (const Refusal&) {
+    return true;
+  }
+}
+
 // The tasks of an MPI program meet as nodes do, even on one node.
 bool has_nobody_to_meet(const JobRequest& job) {
   const Environment env = current_environment();
@@ -60,8 +71,14 @@ void warn_of_command_line(JobRequest& job, const Findings& found) {
 }
 
 void review_job_options(const Invocation& invocation, JobRequest& job, IgnoreRules rules) {
+  ClusterRequest& cluster = job.cluster;
+  if (job.command != "run") {
+    // It is over in a moment, and is of all the nodes that there are.
+    if (cluster.least_nodes && !cluster.node_rank) cluster.nodes.reset();
+    cluster.least_nodes.reset();
+    cluster.spare_nodes = 0;
+  }
   reject_too_many_ranks(job);
-  const ClusterRequest& cluster = job.cluster;
   const bool would_meet = cluster.rendezvous || cluster.join_timeout || cluster.link_timeout;
   const bool shows_no_rank = job.output.shown_ranks && job.output.shown_ranks->empty();
   const IgnoreRules shared{
@@ -75,6 +92,10 @@ void review_job_options(const Invocation& invocation, JobRequest& job, IgnoreRul
       {job.profile.profiler.empty(), "--profile-ranks=all", "without --profile"},
       {would_meet && has_nobody_to_meet(job), "--rendezvous --join-timeout --link-timeout",
        "in a job of one node"},
+      {job.identity.max_restarts == 0 && !cluster.is_elastic(), "--restart-on",
+       "without --max-restarts"},
+      {!cluster.excluded_hosts.empty() && !chooses_nodes(cluster), "--exclude",
+       "where gpulaunch does not choose the nodes"},
       {job.command == "check" || job.command == "bench", "--master-port",
        "where no program is started"},
   };

@@ -38,8 +38,10 @@ void add_supervision_options(Options& options, JobRequest& request) {
       .site_default();
   options.duration("--timeout", "End the job after this long, with status 124.", request.timeout,
                    read_positive_duration);
-  options.integer("--max-restarts", "After a failure, verify and start all ranks again.",
-                  request.identity.max_restarts, 0);
+  add_max_restarts_option(options, request);
+  options.value("--restart-on", "LIST",
+                "After which failures: any (default), machine, hang, or exit statuses.",
+                [&](const std::string& typed) { read_restart_causes(typed, request.restarts); });
 }
 
 void add_profile_options(Options& options, ProfileRequest& request) {
@@ -74,7 +76,7 @@ Action define_run(Options& options) {
       reject_usage("no program was given", "name it after the options: gpulaunch -n 4 ./app");
     }
     request.argv = with_interpreter(invocation.operands, current_environment(), request.python);
-    settle_watch_options(request.watch, request.argv);
+    settle_watch_options(request);
     review_job_options(invocation, request, settle_wrapping(invocation, request));
     warn_of_torchrun_variables(request);
     return run_job(request);
@@ -97,7 +99,7 @@ Action define_plan(Options& options) {
          "--wait --wait-timeout --tag --no-tag --log-dir --show-ranks --grace --timeout "
          "--detach --name --timestamps --progress-timeout --progress --no-stacks "
          "--on-wrong-gpu --stall-timeout --watch-interval --profile --profile-ranks --gpu-metrics "
-         "--profile-dir --profile-arg --verify=ids --verify=all-reduce",
+         "--profile-dir --profile-arg --verify=ids --verify=all-reduce --restart-on --spare-nodes",
          "on plan, which starts nothing", Severity::note},
     };
     review_job_options(invocation, command.job, settle_wrapping(invocation, command.job, rules));
@@ -113,6 +115,13 @@ Action define_plan(Options& options) {
 
 }  // namespace
 
+void add_max_restarts_option(Options& options, JobRequest& request) {
+  options.value("--max-restarts", "N", "After a failure, verify and start all ranks again.",
+                [&](const std::string& typed) {
+                  request.restarts.limit = request.identity.max_restarts = read_integer(typed, 0);
+                });
+}
+
 void add_run_options(Options& options, JobRequest& request) {
   add_placement_options(options, request);
   add_verify_options(options, request.verify);
@@ -122,6 +131,8 @@ void add_run_options(Options& options, JobRequest& request) {
   add_watch_options(options, request.watch);
   add_profile_options(options, request.profile);
   add_cluster_options(options, request);
+  options.integer("--spare-nodes", "So many of the nodes wait to replace one that is lost or bad.",
+                  request.cluster.spare_nodes, 0);
 }
 
 const Command run_command{

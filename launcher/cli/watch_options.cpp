@@ -32,7 +32,8 @@ void add_watch_options(Options& options, WatchRequest& request) {
   options.value("--progress-timeout", "DURATION",
                 "End the job, with status 124, once no rank has printed a line for this long.",
                 limit(request.progress_timeout));
-  options.value("--progress", "TEXT", "For --progress-timeout, count only lines that hold TEXT.",
+  options.value("--progress", "TEXT",
+                "Only lines that hold TEXT are progress, for that and for restarts.",
                 [&request](const std::string& typed) {
                   if (typed.empty() || typed.find('\n') != std::string::npos)
                     throw Failure("a part of one line, such as loss");
@@ -45,15 +46,16 @@ void add_watch_options(Options& options, WatchRequest& request) {
                request.enabled, false);
 }
 
-void settle_watch_options(WatchRequest& request, const std::vector<std::string>& argv) {
+void settle_watch_options(JobRequest& job) {
+  WatchRequest& request = job.watch;
   if (!request.enabled && (request.stall_timeout || request.on_wrong_gpu == OnWrongGpu::fail)) {
     const std::string option = request.stall_timeout ? "--stall-timeout" : "--on-wrong-gpu fail";
     reject_usage(option + " needs the watcher, which --no-watch turns off",
                  "leave out one of them");
   }
-  if (!request.progress_text.empty() && !request.progress_timeout)
+  if (!request.progress_text.empty() && !request.progress_timeout && job.identity.max_restarts == 0)
     reject_usage("--progress needs a time", Fix::this_command({"--progress-timeout", "10m"}));
-  for (const std::string& word : argv) {
+  for (const std::string& word : job.argv) {
     const std::string name = base_name(word);
     if (name == "nsys" || name == "ncu") request.tensor_activity = false;
   }

@@ -57,8 +57,8 @@ Finding stuck_agent(const std::string& who, std::string_view step, Duration wait
 
 Finding interrupted_agent(const std::string& who, int signal, Hosts hosts) {
   return {.id = "node-interrupted",
-          .summary =
-              fmt::format("gpulaunch on {} got {}, so the job was ended", who, signal_name(signal)),
+          .summary = fmt::format("gpulaunch on {} got {}, so all ranks were ended", who,
+                                 signal_name(signal)),
           .hosts = known_hosts(std::move(hosts))};
 }
 

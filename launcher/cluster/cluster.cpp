@@ -23,7 +23,8 @@ constexpr Duration time_for_leader_to_exit = 45s;
 
 }  // namespace
 
-Cluster::Cluster(Rendezvous rendezvous) : rendezvous_(std::move(rendezvous)) {
+Cluster::Cluster(Rendezvous rendezvous, EventLoop* loop)
+    : rendezvous_(std::move(rendezvous)), loop_(loop != nullptr ? *loop : own_loop_.emplace()) {
   if (size() == 1) return;
   if (auto followers = is_leader() ? accept_followers(loop_, rendezvous_) : std::nullopt) {
     values_.resize(static_cast<size_t>(size()));

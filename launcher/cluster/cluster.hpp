@@ -16,8 +16,9 @@ namespace gpulaunch {
 /// once the job is aborted: by any agent, a lost connection or a deadline.
 class Cluster {
  public:
-  /// Returns once all have joined, or the job is aborted. Throws Refusal.
-  explicit Cluster(Rendezvous rendezvous = {});
+  /// Returns once all have joined, or the job is aborted. Throws Refusal. Without a `loop`, which
+  /// must outlast it, it has its own.
+  explicit Cluster(Rendezvous rendezvous = {}, EventLoop* loop = nullptr);
   Cluster(const Cluster&) = delete;
   Cluster& operator=(const Cluster&) = delete;
 
@@ -77,7 +78,8 @@ class Cluster {
   void throw_if_aborted() const;
 
   Rendezvous rendezvous_;
-  EventLoop loop_;
+  std::optional<EventLoop> own_loop_;
+  EventLoop& loop_;
   std::vector<Link> links_;  // By index. A follower has only the leader's.
   std::string leader_address_ = "127.0.0.1";
 

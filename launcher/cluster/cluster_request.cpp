@@ -9,6 +9,16 @@
 
 namespace gpulaunch {
 
+void read_node_range(std::string_view text, ClusterRequest& request) {
+  const auto parts = split(text, ':');
+  const int least = parse_integer<int>(trim(parts.front())).value_or(0);
+  const int most = parse_integer<int>(trim(parts.back())).value_or(0);
+  if (parts.size() > 2 || least < 1 || most < least || most > 1 << 20)
+    throw Failure("a whole number from 1, or a range such as 2:4");
+  request.nodes = most;
+  request.least_nodes = least < most ? std::optional(least) : std::nullopt;
+}
+
 Endpoint parse_endpoint(std::string_view text) {
   const auto reject = [] { return Failure("HOST:PORT, such as node1:29400 or [fd00::1]:29400"); };
   text = trim(text);

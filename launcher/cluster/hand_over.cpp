@@ -7,6 +7,7 @@
 #include <numeric>
 #include <utility>
 
+#include "launcher/cluster/host_list.hpp"
 #include "launcher/cluster/role.hpp"
 #include "launcher/model/finding.hpp"
 #include "runtime/base/text.hpp"
@@ -25,14 +26,27 @@ struct TaskLayout {
   [[nodiscard]] int most_on_a_node() const { return (tasks + nodes - 1) / nodes; }
 };
 
+/// Those of the listed or granted hosts that --exclude names, as the list spells them.
+std::vector<std::string> hosts_excluded(const HandOverInput& input) {
+  std::vector<std::string> hosts = hosts_at_hand(input);
+  std::erase_if(hosts, [&](const std::string& host) { return !is_excluded(input.request, host); });
+  return hosts;
+}
+
 int count_available(const HandOverInput& input) {
-  if (!input.hosts.empty()) return static_cast<int>(input.hosts.size());
-  return input.allocation ? input.allocation->nodes : 1;
+  int nodes = input.allocation ? input.allocation->nodes : 1;
+  if (!input.hosts.empty()) nodes = static_cast<int>(input.hosts.size());
+  return nodes - static_cast<int>(hosts_excluded(input).size());
 }
 
 void reject_missing_nodes(const HandOverInput& input, int wanted) {
   const auto available = static_cast<size_t>(count_available(input));
-  if (std::cmp_less_equal(wanted, available)) return;
+  if (wanted > 0 && std::cmp_less_equal(wanted, available)) return;
+  if (const auto excluded = hosts_excluded(input); !excluded.empty()) {
+    reject_usage(fmt::format("without {}, the job has {}", name_hosts(excluded),
+                             count_of(available, "node")),
+                 "ask for more nodes, or exclude fewer");
+  }
   const std::string asked = fmt::format("{} nodes were asked for, but ", wanted);
   if (!input.hosts.empty()) {
     reject_usage(asked + "the list has " + count_of(available, "host"),
@@ -94,10 +108,22 @@ int count_ranks(const HandOverInput& input, int nodes) {
          (input.request.ranks_per_node ? *input.request.ranks_per_node : input.count_local_ranks());
 }
 
+bool takes_own_step(const HandOverInput& input) {
+  return input.allocation && input.allocation->scheduler == Scheduler::slurm &&
+         input.hosts.empty() && !input.mpi;
+}
+
 /// Nothing if no outer launcher is needed. Throws Refusal.
 std::optional<TaskLayout> lay_out_tasks(const HandOverInput& input) {
   TaskLayout layout{.nodes = count_nodes(input), .hosts = input.hosts};
-  layout.leaves_this_node = layout.nodes > 1 || !input.hosts.empty() ||
+  const bool excludes = !hosts_excluded(input).empty();
+  // srun has an option for it, and mpirun needs the list of the others.
+  if (excludes && layout.hosts.empty() && !takes_own_step(input)) {
+    for (const std::string& host : hosts_at_hand(input)) layout.hosts.push_back({host});
+  }
+  std::erase_if(layout.hosts,
+                [&](const HostSlots& host) { return is_excluded(input.request, host.name); });
+  layout.leaves_this_node = layout.nodes > 1 || !input.hosts.empty() || excludes ||
                             (input.allocation && !input.allocation->includes_this_node);
   if (!layout.hosts.empty()) layout.hosts.resize(static_cast<size_t>(layout.nodes));
 
@@ -229,16 +255,20 @@ void hold_back_dropped(const Environment& before, Environment& env) {
 }
 
 // The agents end a failed job themselves, and srun must not cut the summary off.
-Words srun_options(const TaskLayout& layout, Environment& env) {
+Words srun_options(const HandOverInput& input, const TaskLayout& layout, Environment& env) {
   Words words{fmt::format("--nodes={}", layout.nodes),
               fmt::format("--ntasks={}", layout.nodes),
               "--ntasks-per-node=1",
               "--whole",
               "--cpu-bind=none",
               "--kill-on-bad-exit=0",
-              "--wait=60",
+              input.request.is_elastic() ? "--wait=0" : "--wait=60",
               "--export=ALL"};
-  if (env.contains("SLURM_STEP_ID")) words.emplace_back("--overlap");
+  // A step with a dead node lasts until Slurm notices, so the next must not wait for it.
+  if (env.contains("SLURM_STEP_ID") || input.request.is_elastic()) words.emplace_back("--overlap");
+  if (input.request.is_elastic()) words.emplace_back("--no-kill");
+  if (const auto excluded = hosts_excluded(input); !excluded.empty())
+    words.push_back("--exclude=" + join(excluded, ","));
   env.erase("CUDA_VISIBLE_DEVICES");
   return words;
 }
@@ -290,6 +320,19 @@ std::string find_srun(const HandOverInput& input) {
 
 }  // namespace
 
+std::vector<std::string> hosts_at_hand(const HandOverInput& input) {
+  if (input.hosts.empty() && input.allocation) return input.allocation->hosts;
+  Words names;
+  for (const HostSlots& host : input.hosts) names.push_back(host.name);
+  return names;
+}
+
+bool is_excluded(const ClusterRequest& request, const std::string& host) {
+  return std::ranges::any_of(request.excluded_hosts, [&](const std::string& name) {
+    return name == host || name == short_host_name(host) || short_host_name(name) == host;
+  });
+}
+
 std::optional<HandOver> plan_hand_over(const HandOverInput& input) {
   const std::optional<TaskLayout> layout = lay_out_tasks(input);
   if (!layout) return std::nullopt;
@@ -302,7 +345,7 @@ std::optional<HandOver> plan_hand_over(const HandOverInput& input) {
   env.erase("SLURM_PTY_PORT");
 
   const bool in_slurm = input.allocation && input.allocation->scheduler == Scheduler::slurm;
-  const bool own_step = in_slurm && layout->hosts.empty() && !input.mpi;
+  const bool own_step = takes_own_step(input);
   // Either would take the rest for a second program, and run it.
   if (std::ranges::count(input.command_line, ":") > 0) {
     reject_usage(fmt::format("{} cannot pass on an argument that is a lone ':'",
@@ -317,7 +360,7 @@ std::optional<HandOver> plan_hand_over(const HandOverInput& input) {
   }
   if (own_step) {
     argv = {find_srun(input)};
-    add(argv, srun_options(*layout, env));
+    add(argv, srun_options(input, *layout, env));
   } else {
     const Mpirun mpirun =
         input.mpi ? mpirun_of_program(input, *input.mpi, layout->tasks) : any_mpirun(input);

@@ -35,6 +35,10 @@ struct HandOver {
   Environment env;
 };
 
+/// The names in --hosts, or else in the allocation.
+std::vector<std::string> hosts_at_hand(const HandOverInput& input);
+bool is_excluded(const ClusterRequest& request, const std::string& host);
+
 /// For a gpulaunch that is no task of a job. Nothing if it is to run the ranks itself. Throws
 /// Refusal.
 std::optional<HandOver> plan_hand_over(const HandOverInput& input);

@@ -1,6 +1,7 @@
 #include "launcher/cluster/heartbeat.hpp"
 
 #include <poll.h>
+#include <sys/prctl.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -50,6 +51,9 @@ class BeatSender {
   }
 
   [[noreturn]] void run() {
+    // Each thread has such a signal. This one wakes an agent that is stopped when its guard dies,
+    // whose ranks would otherwise run on.
+    ::prctl(PR_SET_PDEATHSIG, SIGCONT);
     char signal = 0;
     while (::read(signals_.read.get(), &signal, 1) != 1) {
       send_to_all({"beat"});
@@ -99,6 +103,11 @@ void keep_alive(EventLoop& loop, Channel& channel, Duration timeout, Channel::Ha
     if (message[0] != "beat") pass_on(std::move(message));
   };
   channel.set_handlers(std::move(handlers));
+}
+
+Duration silence_margin(Duration timeout) {
+  return std::max(timeout, shortest_silence) / ticks_of_silence +
+         std::chrono::milliseconds(2 * beat_period_ms);
 }
 
 void announce_signals(const std::vector<int>& signals) {

@@ -14,6 +14,9 @@ namespace gpulaunch {
 /// so a whole job may be suspended.
 void keep_alive(EventLoop& loop, Channel& channel, Duration timeout, Channel::Handlers handlers);
 
+/// By how much one end of a link may notice its silence later than the other.
+Duration silence_margin(Duration timeout);
+
 /// From now on, one of these signals that would kill this agent is first announced on all those
 /// channels, as "signalled" NUMBER.
 void announce_signals(const std::vector<int>& signals);

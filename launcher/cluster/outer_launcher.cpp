@@ -205,6 +205,11 @@ Environment with_first_component(const Environment& env) {
   return plain;
 }
 
+Allocation allocation_of(Scheduler scheduler, const std::vector<std::string>& hosts) {
+  return {
+      .scheduler = scheduler, .nodes = std::max(static_cast<int>(hosts.size()), 1), .hosts = hosts};
+}
+
 }  // namespace
 
 std::optional<OuterTask> find_outer_task(const Environment& env) {
@@ -233,17 +238,21 @@ std::optional<Allocation> find_allocation(const Environment& env, const std::str
       return short_host_name(name) == short_host_name(hostname);
     });
     const int job_nodes = number_in(job, "SLURM_JOB_NUM_NODES SLURM_NNODES").value_or(1);
-    return Allocation{Scheduler::slurm, std::max(job_nodes, 1),
+    return Allocation{Scheduler::slurm,
+                      std::max(job_nodes, 1),
                       listed || names.empty() || env.contains("SLURMD_NODENAME"),
-                      slurm_gpus_of_tasks(job), slurm_gpus_in_all(job)};
+                      slurm_gpus_of_tasks(job),
+                      slurm_gpus_in_all(job),
+                      names};
   }
   if (const auto path = lookup(env, "PBS_NODEFILE")) {
-    const size_t nodes = host_names(read_file(*path).value_or(""), true).size();
-    return Allocation{Scheduler::pbs, std::max(static_cast<int>(nodes), 1)};
+    return allocation_of(Scheduler::pbs, host_names(read_file(*path).value_or(""), true));
   }
   if (const auto pairs = lookup(env, "LSB_MCPU_HOSTS")) {  // "a 4 b 4"
-    return Allocation{Scheduler::lsf,
-                      std::max(static_cast<int>(split_words(*pairs).size() / 2), 1)};
+    const auto words = split_words(*pairs);
+    std::vector<std::string> hosts;
+    for (size_t i = 0; i + 1 < words.size(); i += 2) hosts.emplace_back(words[i]);
+    return allocation_of(Scheduler::lsf, hosts);
   }
   return std::nullopt;
 }

@@ -44,6 +44,7 @@ struct Allocation {
   /// For each node, in a job of --gpus-per-task: there Slurm gives a step only its tasks' GPUs.
   std::vector<int> gpus_of_tasks;
   int gpus_in_all = 0;  // Where the job was asked for by that number.
+  std::vector<std::string> hosts;
 };
 
 /// Reads PBS's node file, if the environment names one.

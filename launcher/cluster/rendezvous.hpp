@@ -3,7 +3,7 @@
 // The agents of a job connect to agent 0, the leader, and each side proves that it knows the
 // job's secret:
 //
-//   leader:   "gpulaunch"  VERSION  JOB  NONCE
+//   leader:   "gpulaunch"  VERSION  JOB  NONCE  SHAPE
 //   follower: "join"  VERSION  NONCE  PROOF  INDEX  SIZE  HOST  ADDRESSES_THAT_ANSWERED...
 //   leader:   "welcome" PROOF INDEX  |  "rejected" FINDING_ID SUMMARY
 //
@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "launcher/cluster/cluster_request.hpp"
+#include "launcher/cluster/rendezvous_file.hpp"
 #include "launcher/model/finding.hpp"
 #include "launcher/system/channel.hpp"
 
@@ -28,6 +29,7 @@ struct Rendezvous {
   /// `index` is a wish. The leader is whichever gets the port, and it numbers the others.
   bool any_index = false;
   std::string noun = "node";  // What the user calls an agent: "node" or "task".
+  std::string shape;          // The options that make the job elastic, which all must have.
 
   /// By hand: where the leader listens, and the secret, which may be empty.
   std::optional<Endpoint> endpoint;
@@ -38,6 +40,11 @@ struct Rendezvous {
   std::string job;
   std::vector<std::string> folders;
   std::vector<std::string> expected_hosts;  // If the launcher tells.
+
+  /// In an elastic job the address travels by other means, and `secret` holds: the leader listens
+  /// on a free port and calls `on_listening`, and the others are given `leader`.
+  std::function<void(const LeaderAddress&)> on_listening;
+  std::optional<LeaderAddress> leader;
 
   Duration join_timeout = default_join_timeout;
   Duration link_timeout = default_link_timeout;
@@ -51,6 +58,7 @@ struct Link {
   std::string host;
   int follower_index = 0;             // On the follower's side: the number that it was given.
   std::vector<std::string> answered;  // Those of the leader's addresses that it reaches.
+  std::string secret;                 // On the follower's side: the one that it has proved.
 };
 
 inline constexpr size_t largest_greeting_bytes = 8192;

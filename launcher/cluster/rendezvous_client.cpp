@@ -60,7 +60,7 @@ class RendezvousClient {
   void connect_to_every_address() {
     connections_.clear();
     try {
-      if (rendezvous_.endpoint) {
+      if (rendezvous_.endpoint && !rendezvous_.leader) {
         for (const std::string& address : resolve(rendezvous_.endpoint->host)) {
           connect_remote({address, rendezvous_.endpoint->port}, rendezvous_.secret);
         }
@@ -68,7 +68,8 @@ class RendezvousClient {
         listen_to({.label = "this node"}, std::move(local));
       } else {
         for (const LeaderAddress& leader :
-             read_rendezvous_files(rendezvous_.folders, rendezvous_.job)) {
+             rendezvous_.leader ? std::vector{*rendezvous_.leader}
+                                : read_rendezvous_files(rendezvous_.folders, rendezvous_.job)) {
           leader_host_ = leader.host;
           for (const std::string& address : leader.addresses) {
             connect_remote({address, leader.port}, leader.secret);
@@ -129,11 +130,24 @@ class RendezvousClient {
     loop_.run_until(all_settled, time_for_the_rest);
   }
 
+  void require_same_shape(const wire::Message& greeting) const {
+    if (greeting.size() < 5 || greeting[4] == rendezvous_.shape) return;
+    const auto spell = [](const std::string& shape) {
+      return shape.empty() ? "a fixed number of nodes" : shape;
+    };
+    throw Refusal(
+        Finding{.id = "nodes-disagree",
+                .summary = fmt::format("this node was started with {}, but {} with {}",
+                                       spell(rendezvous_.shape), name_leader(), spell(greeting[4])),
+                .fix = "give every node the same --nnodes and --spare-nodes"});
+  }
+
   std::optional<Link> join_best() {
     std::erase_if(connections_,
                   [](const Connection& connection) { return connection.greeting.empty(); });
     if (connections_.empty()) return std::nullopt;
     const Connection& best = connections_.front();
+    require_same_shape(best.greeting);
     const std::string leader_nonce = best.greeting.at(3);
     const std::string nonce = random_token();
     wire::Message join{"join",
@@ -146,6 +160,7 @@ class RendezvousClient {
     for (const Connection& connection : connections_) join.push_back(connection.address);
 
     Link link{std::move(connections_.front().channel), leader_host_};
+    link.secret = best.secret;
     const std::string wanted_proof = prove(best.secret, leader_role, leader_nonce, nonce);
     connections_.clear();
     const wire::Message answer = ask(*link.channel, join, wanted_proof);

@@ -11,6 +11,7 @@
 #include "runtime/base/descriptor.hpp"
 #include "runtime/base/error.hpp"
 #include "runtime/base/files.hpp"
+#include "runtime/json/codec.hpp"
 #include "runtime/wire/message.hpp"
 
 namespace gpulaunch {
@@ -66,6 +67,12 @@ std::optional<LeaderAddress> read_rendezvous_file(const std::string& path) {
 }
 
 }  // namespace
+
+void describe(Fields& field, LeaderAddress& leader) {
+  field("host", leader.host);
+  field("port", leader.port);
+  field("addresses", leader.addresses);
+}
 
 std::vector<std::string> rendezvous_folders(const Environment& env) {
   const std::string chosen = lookup(env, "GPULAUNCH_RENDEZVOUS_DIR").value_or("");

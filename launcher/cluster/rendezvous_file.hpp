@@ -18,6 +18,10 @@ struct LeaderAddress {
   std::vector<std::string> addresses;  // The likeliest first.
 };
 
+class Fields;
+/// Without the secret.
+void describe(Fields& field, LeaderAddress& leader);
+
 /// GPULAUNCH_RENDEZVOUS_DIR, or else the home and working folders.
 std::vector<std::string> rendezvous_folders(const Environment& env);
 

@@ -5,6 +5,7 @@
 
 #include "launcher/cluster/digest.hpp"
 #include "launcher/cluster/rendezvous_file.hpp"
+#include "launcher/cluster/sockets.hpp"
 #include "launcher/system/process/process_tree.hpp"
 #include "runtime/base/text.hpp"
 
@@ -57,6 +58,10 @@ void reject_contradictions(const ClusterRequest& request) {
   if (request.standalone && (has_hosts || request.nodes > 1)) {
     reject_usage("--standalone keeps the job on this node, but several were asked for",
                  "leave out --standalone: " + Fix::this_command({}, {"--standalone"}));
+  }
+  if (request.standalone && request.spare_nodes > 0) {
+    reject_usage("--standalone keeps the job on this node, so it can have no spare",
+                 Fix::this_command({}, {"--spare-nodes"}));
   }
   if (!request.node_rank) return;
   if (has_hosts) {
@@ -126,6 +131,12 @@ Role choose_role(const ClusterRequest& request, const Environment& env) {
     rendezvous.size = task->size;
     rendezvous.noun = "task";
     rendezvous.expected_hosts = task->hosts;
+  } else if (request.least_nodes && request.rendezvous && !request.hosts && !request.hostfile &&
+             role.handed_over.empty() && !find_allocation(env, own_host_name())) {
+    // As under torchrun, every node may have the same command line.
+    rendezvous.index = is_this_node(request.rendezvous->host) ? 0 : 1;
+    rendezvous.size = request.nodes.value_or(1);
+    rendezvous.any_index = role.by_hand = role.has_own_log = true;
   } else if (!role.handed_over.empty()) {
     // To hand over again would never end.
     throw Refusal(Finding{
@@ -134,7 +145,7 @@ Role choose_role(const ClusterRequest& request, const Environment& env) {
         .fix = "put the mpirun of Open MPI or MPICH first on PATH, or start each node by hand, "
                "with --nnodes, --node-rank and --rendezvous"});
   }
-  if (rendezvous.size == 1) return role;
+  if (rendezvous.size == 1 || (request.is_elastic() && !role.handed_over.empty())) return role;
   if (request.rendezvous) {
     use_endpoint(role, *request.rendezvous, env);
     if (!request.job_name.empty()) rendezvous.job = sha256(request.job_name);

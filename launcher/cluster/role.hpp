@@ -12,6 +12,8 @@ inline constexpr const char* token_variable = "GPULAUNCH_TOKEN";
 /// Set by a gpulaunch that hands over, to say what it asked for: a task for each of the "ranks", or
 /// for each of the "nodes".
 inline constexpr const char* hand_over_variable = "GPULAUNCH_HAND_OVER";
+/// Where the coordinator of an elastic job listens, if that is the gpulaunch that has handed over.
+inline constexpr const char* coordinator_variable = "GPULAUNCH_COORDINATOR";
 /// Stands before the name of each variable that the hand-over has hidden from srun.
 inline constexpr std::string_view held_back_prefix = "GPULAUNCH_HELD_BACK_";
 

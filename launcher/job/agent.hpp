@@ -52,4 +52,18 @@ std::optional<TimePoint> start_time_limit(const JobRequest& request);
 using AgentBody = std::function<int(const Agent&, Recorder&)>;
 int run_agent(const JobRequest& request, const AgentBody& body);
 
+// Its steps, which the nodes of an elastic job take too.
+
+/// Sets the variables of -x first. Throws Refusal.
+Role find_role(const JobRequest& request);
+/// Runs `agent` under run_guarded, in the environment that the ranks are to inherit.
+int run_as_agent(const JobRequest& request, const Role& role, bool is_recorded,
+                 const std::function<int()>& agent);
+/// Says what there is to say before the wait for other agents.
+Rendezvous begin_rendezvous(const JobRequest& request, const Role& role);
+Duration step_timeout_of(const JobRequest& request);
+JobRecord new_record(const JobRequest& request);
+/// This agent's refusal, as the others are to hear it.
+Abort as_abort(const Refusal& refusal, const Cluster& cluster);
+
 }  // namespace gpulaunch

@@ -7,12 +7,14 @@
 #include "launcher/decide/placement/place.hpp"
 #include "launcher/diagnose/hangs/judges.hpp"
 #include "launcher/job/attempt_coordinator.hpp"
+#include "launcher/job/failed_gpus.hpp"
 #include "launcher/job/job_checks.hpp"
 #include "launcher/observe/program/executable.hpp"
 #include "launcher/observe/program/inspect.hpp"
 #include "launcher/run/error_files.hpp"
 #include "launcher/run/log_folder.hpp"
 #include "launcher/run/memory_kills.hpp"
+#include "launcher/run/stalls/progress_matcher.hpp"
 #include "launcher/system/notices.hpp"
 #include "launcher/system/process/installation.hpp"
 #include "launcher/system/process/spawn.hpp"
@@ -79,18 +81,50 @@ std::vector<GpuUse> gather_gpu_use(const Agent& agent, std::vector<GpuUse> own) 
   return all;
 }
 
+void note_progress_and_failure(const std::string& progress_text, JobSpec& spec,
+                               AttemptResult& result, AttemptEvents& events) {
+  spec.on_ending = [&events, pass_on = spec.on_ending](Ending ending, int status) {
+    events.failed = Clock::now();
+    if (pass_on) pass_on(ending, status);
+  };
+  if (progress_text.empty()) return;
+  spec.on_output = [&result, pass_on = spec.on_output,
+                    matcher = ProgressMatcher(progress_text)](std::string_view bytes) mutable {
+    result.progressed = result.progressed || matcher.shows_progress(bytes);
+    if (pass_on) pass_on(bytes);
+  };
+}
+
+/// Collective: completes the record of an attempt that has failed, for the choice of the next.
+void find_cause(const Agent& agent, const Placement& placed, const AttemptResult& result,
+                const Findings& second_look, bool asks_driver, AttemptRecord& ended) {
+  Findings found = result.diagnosis.findings;
+  append(found, second_look);
+  for (const Finding& finding : found) {
+    const bool is_clearer = !ended.cause || class_of(finding.id) == FindingClass::machine;
+    if (finding.severity == Severity::error && is_clearer) ended.set_cause(finding.id);
+  }
+  for (const GpuIncident& incident : result.watch.incidents) {
+    if (incident.fatal) found.emplace_back(incident.finding).severity = Severity::error;
+  }
+  ended.left_out = find_failed_gpus(agent, placed, found, asks_driver);
+  if (!ended.left_out.empty() && ended.cause_class != FindingClass::machine)
+    ended.set_cause("gpu-hardware-error");
+  ended.progressed = std::ranges::count(agent.gather(int{result.progressed}, "its ranks"), 1) > 0;
+}
+
 }  // namespace
 
 AttemptResult run_attempt(const Agent& agent, const Placement& placed, const Launch& launch,
                           const std::string& path, std::optional<TimePoint> deadline,
-                          std::function<void(const Outcome&)> on_gone) {
+                          bool ends_on_gpu_fault, AttemptEvents& events) {
   const JobRequest& request = agent.request;
   const Observed& seen = placed.seen;
   if (placed.identity.restart_count == 0 && !request.output.log_folder.empty())
     set_earlier_logs_apart(request.output.log_folder, as_started(placed.plan));
   JobSpec spec = job_spec(request, placed, path);
   spec.timeout = time_left(request, deadline);
-  spec.on_gone = std::move(on_gone);
+  spec.on_gone = events.on_gone;
   const std::vector<ExpectedReport> reports = apply_profiling(launch.profiling, spec);
   AttemptCoordinator coordinator(agent, placed, spec);
   ErrorFiles error_files(seen.env);
@@ -110,11 +144,25 @@ AttemptResult run_attempt(const Agent& agent, const Placement& placed, const Lau
   };
   const MemoryKillWatch memory_kills;
   AttemptResult result;
+  note_progress_and_failure(request.watch.progress_text, spec, result, events);
   const bool is_tagged = spec.tag == true;
   try {
     Supervisor ranks(agent.cluster.loop(), std::move(spec));
+    events.started = Clock::now();
+    if (events.on_start) events.on_start(placed.plan);
+    bool is_running = true;
     const auto warn = [&](const Finding& finding) {
-      for (const Finding& kept : for_user({finding})) coordinator.warn(kept);
+      for (Finding& kept : for_user({finding})) {
+        // Only a fatal incident names its GPU.
+        const bool is_fatal = kept.gpus && class_of(kept.id) == FindingClass::machine;
+        if (is_fatal && ends_on_gpu_fault && is_running && !ranks.is_ending()) {
+          kept.severity = Severity::error;
+          kept.fix = "tell the administrator";
+          ranks.stop(exit_status::refused, kept);
+        } else {
+          coordinator.warn(kept);
+        }
+      }
     };
     watch.start(ranks, warn);
     stalls.start(ranks, warn);
@@ -124,6 +172,8 @@ AttemptResult run_attempt(const Agent& agent, const Placement& placed, const Lau
                     .tagged = is_tagged,
                     .stacks_address = stalls.stacks_address()});
     result.outcome = coordinator.wait(ranks, stalls);
+    is_running = false;
+    events.signal = result.outcome.signal;
     stalls.finish(result.outcome);
     result.watch = watch.finish(result.outcome);
   } catch (const ExecFailure& failure) {
@@ -145,9 +195,9 @@ AttemptResult run_attempt(const Agent& agent, const Placement& placed, const Lau
   return result;
 }
 
-void report_attempt(const Agent& agent, const Placement& placed, const Launch& launch,
-                    const AttemptResult& result, JobRecord& record) {
-  const auto& [outcome, diagnosis, watch, warnings] = result;
+AttemptRecord report_attempt(const Agent& agent, const Placement& placed, const Launch& launch,
+                             const AttemptResult& result, bool asks_driver, JobRecord& record) {
+  const auto& [outcome, diagnosis, watch, warnings, progressed] = result;
   const bool quiet = agent.request.output.quiet;
   // An outer launcher may be about to kill us, so there the summary waits for nothing.
   const bool is_urgent = agent.role.task.has_value();
@@ -156,9 +206,9 @@ void report_attempt(const Agent& agent, const Placement& placed, const Launch& l
   if (!quiet && watch.was_long) tell(format_gpu_use(record.gpu_use, placed.plan.simulated));
   const Findings closing = gather_findings(agent, watch.closing);
   tell(closing, quiet);
+  Findings causes;
   if (outcome.ending == Ending::rank_failed) {
     const bool was_verified = agent.request.verify.level != VerifyLevel::none;
-    Findings causes;
     if (std::ranges::count(placed.plan.ranks, diagnosis.rank.value_or(0), &RankPlan::rank) > 0) {
       causes = look_for_cause(agent, placed, launch.findings,
                               was_verified ? ProbeDepth::quick : ProbeDepth::full);
@@ -169,7 +219,10 @@ void report_attempt(const Agent& agent, const Placement& placed, const Launch& l
   }
   if (!is_urgent) tell(diagnosis.findings, quiet);
   for (const Findings& told : {warnings, closing, diagnosis.findings}) add_findings(record, told);
-  add_attempt(record, {placed.identity.restart_count, outcome, diagnosis.rank});
+  AttemptRecord ended{placed.identity.restart_count, outcome, diagnosis.rank};
+  ended.outcome.status = diagnosis.status;
+  if (has_failed(outcome)) find_cause(agent, placed, result, causes, asks_driver, ended);
+  return ended;
 }
 
 }  // namespace gpulaunch

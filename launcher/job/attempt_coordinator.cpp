@@ -14,20 +14,6 @@
 
 namespace gpulaunch {
 
-void describe(Fields& field, RankExit& exit) {
-  int64_t after = exit.after.count();
-  field("rank", exit.rank);
-  field("pid", exit.pid);
-  field("code", exit.code);
-  field("signal", exit.signal);
-  field("after", after);
-  field("told_to_stop", exit.told_to_stop);
-  field("unkillable", exit.unkillable);
-  field("last_stdout", exit.last_stdout);
-  field("last_stderr", exit.last_stderr);
-  if (field.source() != nullptr) exit.after = Duration(after);
-}
-
 void describe(Fields& field, GpuIncident& incident) {
   field("ranks", incident.ranks);
   field("fatal", incident.fatal);
@@ -89,13 +75,13 @@ void describe(Fields& field, EndVerdict& verdict) {
 // The nodes' clocks started a little apart, but no failure elsewhere came before the first heard
 // of.
 void order_exits(std::vector<AgentOutcome>& outcomes, size_t origin) {
-  const auto has_failed = [](const RankExit& exit) { return exit.status() != 0; };
+  const auto is_failure = [](const RankExit& exit) { return exit.status() != 0; };
   const auto& exits = outcomes[origin].outcome.exits;
-  const auto first = std::ranges::find_if(exits, has_failed);
+  const auto first = std::ranges::find_if(exits, is_failure);
   if (first == exits.end()) return;
   for (size_t agent = 0; agent < outcomes.size(); ++agent) {
     for (RankExit& exit : outcomes[agent].outcome.exits) {
-      if (agent != origin && (has_failed(exit) || exit.told_to_stop))
+      if (agent != origin && (is_failure(exit) || exit.told_to_stop))
         exit.after = std::max(exit.after, first->after + 1us);
     }
   }

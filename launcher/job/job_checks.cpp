@@ -136,12 +136,10 @@ Findings check_mpi_program(const Agent& agent, const ProgramFacts& program, size
 Findings look_for_cause(const Agent& agent, Placement placed, const Findings& said,
                         ProbeDepth depth) {
   if (agent.request.plan.no_gpu) return {};
-  // The job has failed already, so its end is not held up for long.
-  constexpr Duration patience = std::chrono::seconds(10);
-  JobRequest request = agent.request;
-  request.verify.timeout = std::min(patience, request.verify.timeout.value_or(patience));
+  const JobRequest& request = agent.request;
   Observed& now = placed.seen;
-  now = {.env = now.env, .machine = machine_of(request, now.env, depth)};  // Not the program again.
+  // Not the program again.
+  now = {.env = now.env, .machine = machine_after_failure(request, now.env, depth)};
   Findings found = apply_skips(check_driver(now.machine, now.env), request.skipped_ids);
   append(found, check_machine(request, placed));
   std::erase_if(found, [&](const Finding& finding) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "launcher/cluster/cluster_request.hpp"
+#include "launcher/job/next_attempt.hpp"
 #include "launcher/model/request.hpp"
 #include "launcher/run/profile/profile_request.hpp"
 #include "launcher/run/watch/watch_request.hpp"
@@ -40,6 +41,7 @@ struct JobRequest {
   VerifyRequest verify;
   JobIdentity identity;  // A master_port of 0 means a free one.
   ClusterRequest cluster;
+  RestartPolicy restarts;
   OutputRequest output;
   std::optional<std::string> report;  // The file for the job's record.
   RecordingRequest recording;

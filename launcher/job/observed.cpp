@@ -1,5 +1,6 @@
 #include "launcher/job/observed.hpp"
 
+#include <algorithm>
 #include <tuple>
 
 #include "launcher/decide/checks/checks.hpp"
@@ -36,6 +37,12 @@ Machine machine_of(const JobRequest& request, const Environment& env, ProbeDepth
   Machine machine = probe_machine(env, how);
   clear_waiting();
   return machine;
+}
+
+Machine machine_after_failure(JobRequest request, const Environment& env, ProbeDepth depth) {
+  constexpr Duration patience = std::chrono::seconds(10);
+  request.verify.timeout = std::min(patience, request.verify.timeout.value_or(patience));
+  return machine_of(request, env, depth);
 }
 
 Observed observe(const JobRequest& request, ProbeDepth depth) {

@@ -23,5 +23,7 @@ Environment job_environment(const JobRequest& request);
 ProgramFacts program_of(const JobRequest& request, const Environment& env);
 /// Reads no more of the machine than the request needs, and says on a terminal what it waits for.
 Machine machine_of(const JobRequest& request, const Environment& env, ProbeDepth depth);
+/// The same, with a short deadline: a job that has failed is not held up for long.
+Machine machine_after_failure(JobRequest request, const Environment& env, ProbeDepth depth);
 
 }  // namespace gpulaunch

@@ -165,6 +165,8 @@ class Placer {
       for (const MigSlice& slice : gpu.mig_slices) uuids.push_back(slice.uuid);
     }
     std::vector<Lease> others = leases_.held_by_others(uuids);
+    // Those that wait for a GPU of this job do not get it at a restart.
+    std::erase_if(uuids, [&](const std::string& uuid) { return leases_.holds(uuid); });
     // A check of the node takes a moment, and must not fail because somebody waits.
     if (reservation_ != Reservation::node_check)
       std::ranges::move(waiters_ahead(leases_, uuids, waiter_), std::back_inserter(others));

@@ -71,7 +71,7 @@ Placement for_attempt(const Agent& agent, Placement placed, int number) {
   JobIdentity& identity = placed.identity;
   identity.restart_count = number;
   if (agent.cluster.is_leader() && agent.request.identity.master_port == 0)
-    identity.master_port = free_port(identity.master_port);
+    identity.master_port = free_port(identity.master_port, identity.nodes > 1);
   identity.run_id = agent.broadcast(identity.run_id);
   identity.master_port = agent.broadcast(identity.master_port);
   return with_variables(std::move(placed));

@@ -92,4 +92,9 @@ void from_text(std::string_view name, FindingId& id) {
   id.name_ = *names.emplace(name).first;
 }
 
+FindingClass class_of(FindingId id) {
+  const CatalogEntry* entry = find_catalog_entry(id.name());
+  return entry != nullptr ? entry->cause : FindingClass::unknown;
+}
+
 }  // namespace gpulaunch

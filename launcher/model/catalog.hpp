@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "launcher/model/finding_id.hpp"
+
 namespace gpulaunch {
 
 /// Where the cause of a finding lies.
@@ -25,5 +27,6 @@ const std::vector<CatalogEntry>& catalog();
 std::vector<std::string> catalog_ids();
 /// Null for an id that is not in the catalogue.
 const CatalogEntry* find_catalog_entry(std::string_view id);
+FindingClass class_of(FindingId id);
 
 }  // namespace gpulaunch

@@ -29,8 +29,7 @@ void describe(Fields& field, Finding& finding) {
   if (finding.skipped || field.source() != nullptr) field("skipped", finding.skipped);
   if (!finding.library_error.empty() || field.source() != nullptr)
     field("library_error", finding.library_error);
-  const CatalogEntry* entry = find_catalog_entry(finding.id.name());
-  FindingClass cause = entry != nullptr ? entry->cause : FindingClass::unknown;
+  FindingClass cause = class_of(finding.id);
   if (field.source() == nullptr) field("class", cause);
 }
 

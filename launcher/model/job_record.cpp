@@ -1,7 +1,10 @@
 #include "launcher/model/job_record.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
+#include "runtime/base/text.hpp"
 #include "runtime/json/codec.hpp"
 
 namespace gpulaunch {
@@ -12,6 +15,35 @@ constexpr int max_ranks_with_output = 4;
 constexpr size_t max_findings = 200;
 
 }  // namespace
+
+bool BadParts::has(const Device& gpu) const {
+  return std::ranges::count(gpus, gpu, &FailedGpu::device) > 0;
+}
+
+BadParts BadParts::add(const BadParts& more) {
+  BadParts added;
+  for (const std::string& host : more.hosts) {
+    if (std::ranges::count(hosts, host) == 0) added.hosts.push_back(hosts.emplace_back(host));
+  }
+  for (const FailedGpu& gpu : more.gpus) {
+    if (!has(gpu.device)) added.gpus.push_back(gpus.emplace_back(gpu));
+  }
+  return added;
+}
+
+std::string BadParts::text() const {
+  std::vector<std::string> names = hosts;
+  for (const auto& [device, host] : gpus)
+    names.push_back(
+        fmt::format("{} ({}) of {}", name_device(device), short_uuid(device.uuid), host));
+  return join(names, " and ");
+}
+
+void AttemptRecord::set_cause(FindingId id) {
+  cause = id;
+  // No rank shows an error of its own, so what failed lies between them.
+  cause_class = id == "peer-lost" ? FindingClass::machine : class_of(id);
+}
 
 void add_mapping(JobRecord& record, const Machine& machine, const Plan& plan,
                  const Findings& findings) {
@@ -40,6 +72,13 @@ void add_attempt(JobRecord& record, AttemptRecord attempt) {
   record.attempts.push_back(std::move(attempt));
 }
 
+void add_time_lost(JobRecord& record, Duration lost) {
+  const auto last = std::find_if(record.attempts.rbegin(), record.attempts.rend(),
+                                 [](const AttemptRecord& attempt) { return attempt.started; });
+  if (last != record.attempts.rend()) last->lost_s = to_seconds(lost);
+  record.lost_s += to_seconds(lost);
+}
+
 void add_findings(JobRecord& record, const Findings& findings) {
   Findings& kept = record.findings;
   for (const Finding& finding : findings) {
@@ -57,6 +96,49 @@ std::string verdict_of(const JobRecord& record) {
   const bool calm = std::ranges::all_of(
       record.findings, [](const Finding& finding) { return finding.severity == Severity::note; });
   return calm ? "pass" : "warn";
+}
+
+void describe(Fields& field, FailedGpu& gpu) {
+  field("host", gpu.host);
+  describe(field, gpu.device);
+}
+
+void describe(Fields& field, BadParts& parts) {
+  field("hosts", parts.hosts);
+  field("gpus", parts.gpus);
+}
+
+void describe(Fields& field, RankExit& exit) {
+  int64_t after = exit.after.count();
+  field("rank", exit.rank);
+  field("pid", exit.pid);
+  field("code", exit.code);
+  field("signal", exit.signal);
+  field("after", after);
+  field("told_to_stop", exit.told_to_stop);
+  field("unkillable", exit.unkillable);
+  field("last_stdout", exit.last_stdout);
+  field("last_stderr", exit.last_stderr);
+  if (field.source() != nullptr) exit.after = Duration(after);
+}
+
+void describe(Fields& field, AttemptRecord& attempt) {
+  Outcome& outcome = attempt.outcome;
+  int64_t elapsed = outcome.elapsed.count();
+  field("number", attempt.number);
+  field("ending", outcome.ending);
+  field("status", outcome.status);
+  field("signal", outcome.signal);
+  field("exits", outcome.exits);
+  field("elapsed", elapsed);
+  field("cause_rank", attempt.cause_rank);
+  field("cause", attempt.cause);
+  field("class", attempt.cause_class);
+  field("started", attempt.started);
+  field("progressed", attempt.progressed);
+  field("left_out", attempt.left_out);
+  field("lost_s", attempt.lost_s);
+  if (field.source() != nullptr) outcome.elapsed = Duration(elapsed);
 }
 
 void describe(Fields& field, UseSample& sample) {

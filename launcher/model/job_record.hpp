@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "launcher/model/catalog.hpp"
 #include "launcher/model/gpu_use.hpp"
 #include "launcher/model/outcome.hpp"
 #include "launcher/model/plan.hpp"
@@ -12,12 +13,43 @@
 
 namespace gpulaunch {
 
+struct FailedGpu {
+  Device device;
+  std::string host;
+};
+
+/// What a job has found to be lost or faulty.
+struct BadParts {
+  std::vector<std::string> hosts;
+  std::vector<FailedGpu> gpus;
+
+  [[nodiscard]] bool empty() const { return hosts.empty() && gpus.empty(); }
+  [[nodiscard]] bool has(const Device& gpu) const;
+  /// Returns those that are new.
+  BadParts add(const BadParts& more);
+  /// "node2 and GPU 3 (GPU-a4f9c888) of node1"
+  [[nodiscard]] std::string text() const;
+};
+
 /// One start of the program.
 struct AttemptRecord {
-  int number = 0;  // From 0.
+  int number = 0;  // From 0. One that has not `started` shares its number with the next.
   Outcome outcome;
   std::optional<int> cause_rank;
+  std::optional<FindingId> cause;
+  FindingClass cause_class = FindingClass::unknown;
+  bool started = true;      // Else its checks or its verification have failed.
+  bool progressed = false;  // A rank has printed the text of --progress.
+  BadParts left_out;
+  std::optional<double> lost_s;  // From its failure until the next one's ranks started.
+
+  void set_cause(FindingId id);
 };
+
+void describe(Fields& field, FailedGpu& gpu);
+void describe(Fields& field, BadParts& parts);
+void describe(Fields& field, RankExit& exit);
+void describe(Fields& field, AttemptRecord& attempt);
 
 /// What --report writes, for run, check and bench. A command fills in as much as it gets to.
 struct JobRecord {
@@ -36,6 +68,8 @@ struct JobRecord {
   std::vector<PairBandwidth> pairs;
   std::vector<DeepResult> deep;
   std::vector<AttemptRecord> attempts;
+  BadParts bad;
+  double lost_s = 0;            // Of all attempts.
   std::vector<GpuUse> gpu_use;  // Of the last attempt.
 };
 
@@ -46,6 +80,8 @@ void add_verification(JobRecord& record, const Verification& verification);
 /// Keeps the first attempt and the latest few, and output only of the ranks that failed first, so
 /// that a job which restarts for weeks has a record of bounded size.
 void add_attempt(JobRecord& record, AttemptRecord attempt);
+/// For when the ranks start again.
+void add_time_lost(JobRecord& record, Duration lost);
 /// Bounded likewise.
 void add_findings(JobRecord& record, const Findings& findings);
 

@@ -33,7 +33,13 @@ Json attempt_json(const AttemptRecord& attempt) {
       .set("number", encode(attempt.number))
       .set("ending", encode(ending_name(attempt.outcome.ending)))
       .set("elapsed_s", encode(to_seconds(attempt.outcome.elapsed)))
+      .set("started", encode(attempt.started))
+      .set("status", encode(attempt.outcome.status))
+      .set("cause", encode(attempt.cause))
+      .set("cause_class", attempt.cause ? encode(attempt.cause_class) : Json())
       .set("cause_rank", encode(attempt.cause_rank))
+      .set("left_out", encode(attempt.left_out))
+      .set("lost_s", encode(attempt.lost_s))
       .set("exits", Json(std::move(exits)));
 }
 
@@ -89,6 +95,9 @@ Json record_document(const JobRecord& record) {
       .set("pairs", encode(record.pairs))
       .set("deep", record.deep.empty() ? Json() : encode(record.deep))
       .set("attempts", Json(std::move(attempts)))
+      .set("bad_hosts", encode(record.bad.hosts))
+      .set("bad_gpus", encode(record.bad.gpus))
+      .set("lost_s", encode(record.lost_s))
       .set("gpu_use", encode(record.gpu_use));
 }
 

@@ -5,7 +5,9 @@
 #include <sys/socket.h>
 
 #include <cerrno>
+#include <functional>
 
+#include "launcher/system/secret.hpp"
 #include "runtime/base/descriptor.hpp"
 #include "runtime/base/error.hpp"
 #include "runtime/base/files.hpp"
@@ -55,7 +57,14 @@ bool is_port_bound(int port) {
   return !may_have_connections(port);
 }
 
-int free_port(int avoided) {
+int free_port(int avoided, bool for_other_nodes) {
+  // Above 20000 few services listen, and from 29400 torchrun does.
+  constexpr size_t first = 20000;
+  constexpr size_t count = 9000;
+  for (int tries = for_other_nodes ? 0 : 20; tries > 0; --tries) {
+    const auto port = static_cast<int>(first + std::hash<std::string>()(random_token()) % count);
+    if (port != avoided && !is_refused_anywhere(port, 0)) return port;
+  }
   // Bound and never listened on, so nothing can connect. Port 0 asks the kernel to choose.
   const Descriptor socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
   sockaddr_in address{.sin_family = AF_INET};
@@ -66,7 +75,7 @@ int free_port(int avoided) {
     throw_errno("find a free port");
   }
   const int port = ntohs(address.sin_port);
-  return port != avoided ? port : free_port(0);
+  return port != avoided ? port : free_port(0, true);
 }
 
 }  // namespace gpulaunch

@@ -187,7 +187,7 @@ def test_tee_takes_torchruns_prefix_template(gpulaunch):
 @pytest.mark.parametrize(
     "words, named",
     [
-        ("--nnodes 1:4", "elastic"),
+        ("--nnodes 4:1", "--nnodes"),
         ("--rdzv-backend etcd", "etcd"),
         ("--logs-specs x", "--logs-specs"),
         ("--numa-binding socket", "socket"),

@@ -124,7 +124,7 @@ Action define_torchrun(Options& options) {
     if (torchrun.completion_shell) return print(completion_script(*torchrun.completion_shell));
     translate_torchrun(torchrun, invocation.operands, current_environment(), job);
     if (job.cluster.standalone) own_command_line().count_option = "--nproc-per-node";
-    settle_watch_options(job.watch, job.argv);
+    settle_watch_options(job);
     review_job_options(invocation, job, torchrun_rules(torchrun, job));
     return run_job(job);
   };

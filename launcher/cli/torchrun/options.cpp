@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "launcher/cli/job_options.hpp"
 #include "launcher/cli/torchrun/request.hpp"
 #include "runtime/base/text.hpp"
 
@@ -20,16 +21,6 @@ void read_workers(const std::string& typed, TorchrunRequest& torchrun) {
   } else {
     throw Failure("a whole number from 1, gpu, cpu or auto");
   }
-}
-
-int read_nodes(const std::string& typed) {
-  const size_t colon = typed.find(':');
-  const int least = read_integer(typed.substr(0, colon), 1);
-  if (colon != std::string::npos && parse_integer<int>(typed.substr(colon + 1)) != least) {
-    reject_unsupported(fmt::format("an elastic job (--nnodes {})", typed),
-                       fmt::format("--nnodes {}, with --max-restarts to outlast a failure", least));
-  }
-  return least;
 }
 
 bool read_backend(const std::string& typed) {
@@ -52,7 +43,8 @@ void add_node_options(Options& options, TorchrunRequest& torchrun, JobRequest& j
   options.group("torchrun's options: workers and nodes");
   options.value("--nproc-per-node", "N|gpu|cpu|auto", "Workers on each node. Default: 1.",
                 [&](const std::string& typed) { read_workers(typed, torchrun); });
-  options.set("--nnodes", "N", "Nodes in the job. Default: 1.", torchrun.nodes, read_nodes);
+  options.value("--nnodes", "N|MIN:MAX", "Nodes in the job. Default: 1.",
+                [&](const std::string& typed) { read_node_range(typed, job.cluster); });
   options.integer("--node-rank", "This node's number.", torchrun.node_rank, 0);
   options.set("--master-addr", "HOST", "Node 0.", torchrun.master_addr);
   options.integer("--master-port", "Default: a free one; with several nodes, 29500.",
@@ -61,11 +53,11 @@ void add_node_options(Options& options, TorchrunRequest& torchrun, JobRequest& j
   options.set("--rdzv-backend", "static|c10d", "Default: static.", torchrun.is_c10d, read_backend);
   options.set("--rdzv-endpoint", "HOST:PORT", "Where the nodes meet.", torchrun.endpoint);
   options.set("--rdzv-id", "ID", "The job's name.", job.identity.run_id);
-  options.set("--rdzv-conf", "KEY=VALUE,...", "The timeouts for joining, and is_host.",
+  options.set("--rdzv-conf", "KEY=VALUE,...",
+              "The timeouts for joining, last_call_timeout and is_host.",
               torchrun.rendezvous_settings);
   options.set("--local-addr", "HOST", "This node's address.", torchrun.local_addr);
-  options.integer("--max-restarts", "After a failure, start all workers again.",
-                  job.identity.max_restarts, 0);
+  add_max_restarts_option(options, job);
   options.duration("--shutdown-timeout", "The same as --grace.", job.grace);
 }
 

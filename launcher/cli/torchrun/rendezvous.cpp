@@ -15,6 +15,7 @@ constexpr Duration usual_join_timeout = std::chrono::minutes(10);
 
 struct RendezvousSettings {
   std::optional<Duration> timeout;
+  std::optional<Duration> last_call;
   std::optional<bool> is_host;
 };
 
@@ -25,6 +26,9 @@ struct RendezvousSettings {
 
 RendezvousSettings read_settings(std::string_view text) {
   RendezvousSettings settings;
+  // PyTorch's own tests leave the shell's quotes in, and torchrun passes over what they spoil.
+  if (text.size() > 1 && text.front() == '\'' && text.back() == '\'')
+    text = text.substr(1, text.size() - 2);
   if (trim(text).empty()) return settings;
   for (const std::string_view entry : split(text, ',')) {
     const size_t equals = entry.find('=');
@@ -35,6 +39,9 @@ RendezvousSettings read_settings(std::string_view text) {
       const Duration timeout = std::chrono::seconds(parse_integer<int>(value).value_or(0));
       if (timeout.count() <= 0) reject_setting(entry, "join_timeout=900");
       settings.timeout = std::max(timeout, settings.timeout.value_or(timeout));
+    } else if (key == "last_call_timeout") {
+      settings.last_call = parse_duration(value);
+      if (!settings.last_call) reject_setting(entry, "last_call_timeout=30");
     } else if (key == "is_host") {
       settings.is_host = is_one_of(value, "1 true t yes y");
       if (!*settings.is_host && !is_one_of(value, "0 false f no n"))
@@ -100,8 +107,7 @@ void use_dynamic_rendezvous(const TorchrunRequest& torchrun, std::optional<int> 
   cluster.node_rank = is_first ? 0 : std::clamp(wished_rank.value_or(1), 1, last);
 }
 
-void reject_bad_numbers(const TorchrunRequest& torchrun, bool is_fixed) {
-  const int nodes = torchrun.nodes.value_or(1);
+void reject_bad_numbers(const TorchrunRequest& torchrun, int nodes, bool is_fixed) {
   if (torchrun.standalone && nodes > 1) {
     reject_usage("--standalone means one node, but --nnodes asks for more",
                  "leave out --standalone");
@@ -123,14 +129,20 @@ void translate_rendezvous(const TorchrunRequest& torchrun, const Environment& en
                           JobRequest& job) {
   ClusterRequest& cluster = job.cluster;
   const bool is_fixed = !torchrun.is_c10d && !torchrun.standalone;
-  reject_bad_numbers(torchrun, is_fixed);
+  const int nodes = cluster.nodes.value_or(1);
+  // torchrun --standalone runs a range that starts at 1 on its one node.
+  reject_bad_numbers(torchrun, torchrun.standalone ? cluster.least_nodes.value_or(nodes) : nodes,
+                     is_fixed);
   const RendezvousSettings settings = read_settings(torchrun.rendezvous_settings);
   if (is_fixed) place_store(torchrun, job.identity);
 
   const bool has_hosts = cluster.hosts || cluster.hostfile;
-  cluster.standalone = torchrun.standalone || (torchrun.nodes.value_or(1) == 1 && !has_hosts);
-  if (cluster.standalone) return;
-  cluster.nodes = torchrun.nodes;
+  cluster.standalone = torchrun.standalone || (nodes == 1 && !has_hosts);
+  if (cluster.standalone) {
+    cluster.nodes = cluster.least_nodes = std::nullopt;
+    return;
+  }
+  cluster.last_call = settings.last_call.value_or(cluster.last_call);
   if (job.identity.run_id != JobIdentity{}.run_id) cluster.job_name = job.identity.run_id;
   if (!cluster.join_timeout) cluster.join_timeout = settings.timeout.value_or(usual_join_timeout);
 

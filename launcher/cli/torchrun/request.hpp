@@ -15,7 +15,6 @@ enum class WorkerCount { number, gpus, cpus, gpus_or_cpus };
 struct TorchrunRequest {
   WorkerCount counted = WorkerCount::number;
   std::optional<int> workers;
-  std::optional<int> nodes;
   std::optional<int> node_rank;
   bool is_c10d = false;  // Else the rendezvous is static.
   std::string endpoint;

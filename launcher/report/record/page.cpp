@@ -41,7 +41,8 @@ std::string headline(const JobRecord& record) {
     return subject + (runs ? " succeeded" : " passed") +
            (verdict_of(record) == "warn" ? ", with warnings" : "");
   }
-  if (record.attempts.empty()) return subject + (runs ? " did not start" : " failed");
+  if (std::ranges::none_of(record.attempts, &AttemptRecord::started))
+    return subject + (runs ? " did not start" : " failed");
   const AttemptRecord& last = record.attempts.back();
   if (last.outcome.ending == Ending::interrupted) return "The job was interrupted";
   if (last.outcome.ending == Ending::timed_out) return "The job ran out of time";
@@ -116,6 +117,21 @@ Html ranks_html(const JobRecord& record) {
   return html_table(rows);
 }
 
+Html attempts_html(const JobRecord& record) {
+  if (record.attempts.size() < 2 && record.bad.empty()) return {};
+  std::vector<TableRow> rows{{"Attempt", "Ran for", "Status", "Cause", "Left out", "Time lost"}};
+  for (const AttemptRecord& attempt : record.attempts) {
+    rows.push_back({std::to_string(attempt.number),
+                    attempt.started ? format_duration(attempt.outcome.elapsed) : "did not start",
+                    std::to_string(attempt.outcome.status),
+                    attempt.cause ? to_text(*attempt.cause) : "", attempt.left_out.text(),
+                    attempt.lost_s ? format_duration(from_seconds(*attempt.lost_s)) : ""});
+  }
+  Html html = record.attempts.empty() ? Html() : html_table(rows);
+  if (!record.bad.empty()) html += Html::of("<p>Lost or faulty: {}</p>\n", record.bad.text());
+  return html;
+}
+
 Html output_html(const JobRecord& record) {
   Html html;
   for (const AttemptRecord& attempt : record.attempts) {
@@ -174,6 +190,7 @@ std::string record_page(const JobRecord& record) {
   Html body = header_html(record);
   body += html_section("findings", "Findings", findings_html(record.findings));
   body += html_section("deep", "GPUs side by side", deep_html(record));
+  body += html_section("attempts", "Attempts", attempts_html(record));
   body += html_section("mapping", "Mapping", mapping);
   body += html_section("curve", collective, curve_html(record));
   body += html_section("pairs", "Pairs", pairs_html(record));

@@ -29,14 +29,6 @@ Finding unwritable(const Failure& failure, Severity severity) {
           .fix = "give --report a file in a folder that you may write to"};
 }
 
-std::string utc_now() {
-  const std::time_t now = std::time(nullptr);
-  std::tm parts{};
-  std::array<char, 32> text{};
-  std::strftime(text.data(), text.size(), "%FT%TZ", ::gmtime_r(&now, &parts));
-  return text.data();
-}
-
 void prepare_file(const std::string& path) {
   const std::string folder = folder_of(real_path(path).value_or(path));
   make_folders(folder);
@@ -65,6 +57,14 @@ void keep_status_on_signals(int status) {
 
 }  // namespace
 
+std::string utc_now() {
+  const std::time_t now = std::time(nullptr);
+  std::tm parts{};
+  std::array<char, 32> text{};
+  std::strftime(text.data(), text.size(), "%FT%TZ", ::gmtime_r(&now, &parts));
+  return text.data();
+}
+
 void check_report_name(const std::string& path) {
   if (!is_html(path) && !to_lower(path).ends_with(".json"))
     throw Failure("a file name that ends in .json or .html");
@@ -73,7 +73,7 @@ void check_report_name(const std::string& path) {
 Recorder::Recorder(std::optional<std::string> path, JobRecord start)
     : record(std::move(start)), path_(std::move(path)) {
   if (!path_) return;
-  record.started = utc_now();
+  if (record.started.empty()) record.started = utc_now();
   try {
     wait_for_file(*path_, [file = *path_] { prepare_file(file); });
   } catch (const Failure& failure) {

@@ -9,6 +9,9 @@
 
 namespace gpulaunch {
 
+/// As JobRecord::started has it.
+std::string utc_now();
+
 /// Throws Failure, with what a value of --report must be, unless it ends in .json or .html.
 void check_report_name(const std::string& path);
 
@@ -34,7 +37,7 @@ class Recorder {
   int finish(int status, const Findings& findings);
 
   std::optional<std::string> path_;
-  TimePoint start_ = Clock::now();
+  TimePoint start_ = Clock::now() - record.elapsed;
 };
 
 }  // namespace gpulaunch

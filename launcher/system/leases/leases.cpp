@@ -145,6 +145,12 @@ bool Leases::hold_slot(const Lease& lease, std::string_view within, int slots) {
   return false;
 }
 
+bool Leases::holds(const std::string& uuid) const {
+  if (held_names_.empty()) return false;
+  const std::vector<std::string> slots = slot_names(uuid, owner_of(uuid), slots_per_gpu);
+  return std::ranges::find_first_of(held_names_, slots) != held_names_.end();
+}
+
 bool Leases::take_port(int port, const Lease& holder) {
   Lease lease = holder;
   lease.uuid = port_name(port);

@@ -35,6 +35,7 @@ class Leases {
   /// another job holds one, takes none and returns false; with `share`, that one is held beside it.
   /// The `user` of a wanted lease is not read.
   bool take(const std::vector<Lease>& wanted, bool share);
+  [[nodiscard]] bool holds(const std::string& uuid) const;
 
   /// Holds a TCP port's number beside the GPUs, until the next `take`. False if another job does.
   bool take_port(int port, const Lease& holder);

@@ -18,7 +18,10 @@ namespace {
 
 using namespace std::chrono_literals;
 
+constexpr std::chrono::milliseconds stop_tick{100};
+
 pid_t the_guard = 0;
+std::optional<Duration> longest_agent_stop;
 
 bool is_ignored(int signal) {
   struct sigaction action {};
@@ -75,7 +78,12 @@ class Guard {
     if (relay_ != nullptr) waits[1] = relay_->prepare_relay();
     // No signal says that a running job was brought to the foreground.
     const bool in_background = relay_ != nullptr && waits[1].fd < 0;
-    ::poll(waits.data(), waits.size(), in_background ? 500 : -1);
+    const bool counts_stop =
+        longest_agent_stop && read_process(agent_).value_or(ProcessInfo{}).state == 'T';
+    const int limit_ms = counts_stop ? static_cast<int>(stop_tick.count()) : -1;
+    ::poll(waits.data(), waits.size(), in_background && !counts_stop ? 500 : limit_ms);
+    stopped_for_ = counts_stop ? stopped_for_ + stop_tick : Duration{};
+    if (counts_stop && stopped_for_ >= longest_agent_stop) tell_agent(SIGKILL);
     if (relay_ != nullptr) relay_->relay(waits[1]);
     while (const auto signal = signals_.next()) on_signal(*signal);
   }
@@ -164,6 +172,7 @@ class Guard {
   pid_t agent_ = 0;
   std::optional<int> agent_status_;
   Console* relay_ = nullptr;
+  Duration stopped_for_{};  // In ticks, so that a suspension of the whole job does not count.
   bool ctrl_c_ = false;
   bool told_to_end_ = false;
 };
@@ -187,6 +196,8 @@ int run_guarded(const std::function<int()>& agent, const GuardHooks& hooks) {
   become_agent();
   return agent();
 }
+
+void limit_agent_stop(Duration longest) { longest_agent_stop = longest; }
 
 pid_t guard_pid() { return the_guard != 0 ? the_guard : ::getpid(); }
 

@@ -4,6 +4,8 @@
 
 #include <functional>
 
+#include "runtime/base/duration.hpp"
+
 namespace gpulaunch {
 
 struct AgentEnd {
@@ -25,6 +27,10 @@ struct GuardHooks {
 /// it, and the guard then kills whatever it had started. Its exceptions leave through this
 /// function, in the child, so that `main` prints them; its return value goes the same way.
 int run_guarded(const std::function<int()>& agent, const GuardHooks& hooks = {});
+
+/// Before run_guarded, where other ranks may take the place of this node's: an agent that has been
+/// stopped for so long, while the guard has not, is killed with its ranks.
+void limit_agent_stop(Duration longest);
 
 /// The gpulaunch that the user started.
 pid_t guard_pid();

@@ -4,18 +4,28 @@
 
 #include <csignal>
 
+#include "launcher/job/elastic/members.hpp"
+
 namespace gpulaunch {
 namespace {
 
-constexpr int max_restarts = 2;
+const RestartPolicy two_restarts{.limit = 2};
+const RestartPolicy with_spares{.is_elastic = true};
 
-bool restarts(const Outcome& outcome, int number = 0) {
-  return decide_next(max_restarts, {.number = number}, outcome).has_value();
+bool restarts(const Outcome& outcome, int so_far = 0) {
+  return decide_next(two_restarts, {.restarts = so_far}, {.outcome = outcome}).attempt.has_value();
+}
+
+AttemptRecord node_lost() {
+  AttemptRecord ended{.outcome = {Ending::stopped, exit_status::refused},
+                      .left_out = {.hosts = {"node2"}}};
+  ended.set_cause("node-lost");
+  return ended;
 }
 
 TEST(DecideNext, AFailedJobStartsAgainOnTheSameGpus) {
-  const Attempt next =
-      decide_next(max_restarts, {.number = 1}, {Ending::rank_failed, 3}).value_or(Attempt{});
+  const Attempt next = decide_next(two_restarts, {1, 1}, {.outcome = {Ending::rank_failed, 3}})
+                           .attempt.value_or(Attempt{});
   EXPECT_EQ(next.number, 2);
   EXPECT_TRUE(next.keeps_gpus);
 }
@@ -25,8 +35,8 @@ TEST(DecideNext, SoDoesOneThatGpulaunchHasStopped) {
 }
 
 TEST(DecideNext, TheRestartsRunOut) {
-  EXPECT_FALSE(restarts({Ending::rank_failed, 3}, max_restarts));
-  EXPECT_FALSE(decide_next(0, {}, {Ending::rank_failed, 3}));
+  EXPECT_FALSE(restarts({Ending::rank_failed, 3}, 2));
+  EXPECT_FALSE(decide_next({}, {}, {.outcome = {Ending::rank_failed, 3}}).attempt);
 }
 
 TEST(DecideNext, AJobThatIsDoneOrNoLongerWantedIsOver) {
@@ -38,6 +48,35 @@ TEST(DecideNext, AJobThatIsDoneOrNoLongerWantedIsOver) {
 
 TEST(DecideNext, ASignalWhileAFailedJobEndsPreventsItsRestart) {
   EXPECT_FALSE(restarts({.ending = Ending::rank_failed, .status = 3, .signal = SIGINT}));
+}
+
+TEST(DecideNext, ALostNodeCountsOnlyTowardALimitThatWasGiven) {
+  EXPECT_TRUE(decide_next(with_spares, {}, node_lost()).attempt);
+  EXPECT_FALSE(decide_next({.limit = 0, .is_elastic = true}, {}, node_lost()).attempt);
+  EXPECT_FALSE(decide_next(with_spares, {}, {.outcome = {Ending::rank_failed, 3}}).attempt);
+}
+
+TEST(DecideNext, DifferentLostNodesAreNotTheSameFailure) {
+  Attempt attempt;
+  for (int number = 1; number < 6; ++number) {
+    attempt = decide_next({.limit = 9, .knows_progress = true}, attempt, node_lost())
+                  .attempt.value_or(Attempt{});
+    EXPECT_EQ(attempt.number, number);
+  }
+}
+
+TEST(ChooseMembers, ASpareTakesThePlaceAndTheRanksOfALostNode) {
+  EXPECT_EQ(choose_members({{0, 8}, {1, 4}, {2, 8}}, {0, 2, 3, 4}, 3),
+            (std::vector<Member>{{0, 8}, {3, 4}, {2, 8}}));
+}
+
+TEST(ChooseMembers, WithNoSpareTheLaterNodesMoveUp) {
+  EXPECT_EQ(choose_members({{0, 8}, {1, 4}, {2, 8}}, {1, 2}, 3),
+            (std::vector<Member>{{1, 4}, {2, 8}}));
+}
+
+TEST(ChooseMembers, NewNodesComeLastAndNotBeyondTheMost) {
+  EXPECT_EQ(choose_members({{2, 8}}, {0, 1, 2}, 2), (std::vector<Member>{{2, 8}, {0}}));
 }
 
 }  // namespace
