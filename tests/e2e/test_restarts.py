@@ -58,7 +58,7 @@ def test_only_the_causes_given_are_restarted(gpulaunch, causes_given, script, at
     options = ["--max-restarts", 2, "--restart-on", causes_given, "--report", "r.json"]
     if "sleep" in script:
         options += ["--progress-timeout", "200ms"]
-    assert gpulaunch(*CPU_JOB, "-n", 1, *options, "sh", "-c", script, status=None).returncode != 0
+    assert gpulaunch(*CPU_JOB, "-n", 2, *options, "sh", "-c", script, status=None).returncode != 0
     assert len(causes(gpulaunch)) == attempts
 
 
