@@ -141,7 +141,7 @@ def test_junk_and_strangers_are_dropped_and_the_job_goes_on(node, port):
 
 def test_another_version_is_named(node, port):
     first = node(0, "true")
-    connection, (_, _, _, nonce) = call(port, first)
+    connection, (_, _, _, nonce, *_) = call(port, first)
     proof = hmac.new(TOKEN.encode(), pack("guest", nonce, "n"), hashlib.sha256).hexdigest()
     join = pack("join", "99.0.0", "n", proof, 1, 2, "elsewhere")
     connection.sendall(struct.pack("<I", len(join)) + join)

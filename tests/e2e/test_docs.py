@@ -25,6 +25,7 @@ NOT_RUN = {
     "srun ": "it needs a cluster; test_cluster.py runs its kind",
     "--hosts": "it needs a cluster; test_cluster.py runs its kind",
     "--rendezvous": "it needs another node; test_agents.py runs its kind",
+    "--spare-nodes": "it needs a cluster; test_slurm_recovery.py runs its kind",
     "--nnodes 2": "it needs another node; test_torchrun.py runs its kind",
 }
 TOOLS = (
