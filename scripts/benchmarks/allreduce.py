@@ -55,8 +55,8 @@ def spread(seconds: list[float]) -> str:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="of nccl-tests' programs, built with MPI=1")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--iters", type=int, default=10)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--iters", type=int, default=30)
     parser.add_argument("--only", choices=PEERS, action="append")
     arguments = parser.parse_args()
     folder, rounds, iterations = arguments.folder, arguments.rounds, arguments.iters
@@ -77,6 +77,7 @@ def main() -> int:
         "all_reduce_perf, 3 iterations": lambda: wall_time(
             nccl_tests(folder / PEERS["all-reduce"], 3)
         ),
+        "gpulaunch bench, the same": lambda: wall_time(bench("all-reduce", 3)),
         "gpulaunch check": lambda: wall_time([GPULAUNCH, "check", *SHARED]),
     }
     times = medians(trials, rounds)
@@ -84,13 +85,14 @@ def main() -> int:
     print_heading("Command", "ms")
     for name, seconds in times.items():
         print_row(name, milliseconds(seconds))
-    theirs, check = times.values()
+    theirs, ours, check = times.values()
 
     print()
     print_heading("Target", "Measured", "Limit", "")
     met = [
         judge("largest gap in a call's time, %", 100 * max(gaps), 5),
         judge("bench / nccl-tests, at most", max(shares), 1),
+        judge("the same, of 3 all-reduces", ours / theirs if ours and theirs else None, 0.7),
         judge("check / all_reduce_perf", check / theirs if check and theirs else None, 1),
     ]
     return 0 if all(met) else 1

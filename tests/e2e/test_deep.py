@@ -174,7 +174,7 @@ def test_only_the_tests_that_a_gpu_allows_are_made(deep):
 
 def test_a_hang_ends_with_the_timeout_and_spares_the_all_reduce(gpulaunch, describe):
     machine = describe({"faults": [on_gpu(1, "cuMemcpyDtoD", hang=True)]})
-    document = gpulaunch.json("check", "--deep", *machine, "--timeout", "4s", status=1)
+    document = gpulaunch.json("check", "--deep", *machine, "--timeout", "6s", status=1)
     assert ("verify-timeout", "error", [1]) in blamed(document)
     assert "verification" not in document
 

@@ -116,8 +116,8 @@ void add_rates(Finding& finding, const std::string& heading, const DeepResult& r
     Comparison comparison{std::string(rate.name), rate.unit, *value};
     comparison.against(others.twins.usual(result, rate, 2), rate.margin, "its twins give");
     comparison.against(others.good_node.usual(result, rate, 1), rate.margin, "the good node gave");
-    // Healthy GPUs reach 70% of the first, even with ECC in GDDR memory, and 90% of the second. A
-    // host may be generations behind the PCIe switch that the GPU sees.
+    // An H200 reaches 95% of the first two. The margins are wide since ECC in GDDR memory takes its
+    // share of the bus, and a host may be generations behind the PCIe switch that the GPU sees.
     if (rate.value == &DeepResult::memory_gbps)
       comparison.against(result.memory_peak_gbps, {0.55, 0.45}, "its clock and bus allow");
     if (rate.value == &DeepResult::fp32_tflops)
