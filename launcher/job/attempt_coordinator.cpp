@@ -280,7 +280,7 @@ Diagnosis AttemptCoordinator::conclude(Outcome& outcome, Circumstances circumsta
     say({.id = "node-interrupted", .summary = verdict.headline});
   } else {
     tell_from_this_node(
-        fmt::format("gpulaunch: the job has ended with status {}{}{}; {} has the summary\n",
+        fmt::format("gpulaunch: the ranks have ended with status {}{}{}; {} has the summary\n",
                     verdict.status, verdict.headline.empty() ? "" : ": ",
                     printable(verdict.headline), printable(cluster_.name_agent(0))));
   }

@@ -3,13 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <ctime>
 
 #include "launcher/commands/jobs/jobs.hpp"
 #include "launcher/report/json_document.hpp"
 #include "launcher/run/watch/timeline.hpp"
 #include "launcher/system/finding_text.hpp"
+#include "launcher/system/local_time.hpp"
 #include "launcher/system/print.hpp"
 #include "launcher/system/process/accounts.hpp"
 #include "launcher/system/table.hpp"
@@ -32,11 +32,7 @@ std::optional<std::string> awaited(const JobEntry& job) {
 }
 
 std::string local_time(std::optional<int64_t> seconds, const char* form = "%F %T") {
-  const auto time = static_cast<std::time_t>(seconds.value_or(0));
-  std::tm parts{};
-  std::array<char, 32> text{};
-  if (!seconds || ::localtime_r(&time, &parts) == nullptr) return "";
-  return {text.data(), std::strftime(text.data(), text.size(), form, &parts)};
+  return seconds ? format_local_time(*seconds, form) : "";
 }
 
 /// How long it has run, or while it waits, how long that is.

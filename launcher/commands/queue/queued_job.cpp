@@ -4,11 +4,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <cstdio>
 #include <fstream>
 
 #include "launcher/report/overwrite.hpp"
+#include "launcher/system/local_time.hpp"
 #include "launcher/system/process/spawn.hpp"
 #include "runtime/base/files.hpp"
 #include "runtime/base/text.hpp"
@@ -30,10 +30,7 @@ std::vector<std::string> bash_arguments(const std::string& line) {
 
 /// As date(1) prints it.
 std::string format_date(std::time_t time) {
-  std::tm local{};
-  std::array<char, 64> text{};
-  ::localtime_r(&time, &local);
-  return {text.data(), std::strftime(text.data(), text.size(), "%a %b %e %H:%M:%S %Z %Y", &local)};
+  return format_local_time(time, "%a %b %e %H:%M:%S %Z %Y");
 }
 
 /// The status in a log's last footer. Nothing if the job never ended.

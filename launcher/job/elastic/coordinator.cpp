@@ -13,6 +13,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration time_to_end_ranks = 30s;  // Beyond the grace.
+constexpr Duration time_to_kill_all = 500ms;
 constexpr Duration time_to_write_report = 10s;
 
 }  // namespace
@@ -110,10 +111,15 @@ void Coordinator::run_members(const Attempt& attempt) {
     const std::string name = NodePool::name(member.number, node->host);
     pool_.drop(member.number, stuck_agent(name, "ending its ranks", patience, {node->host}), true);
   }
-  // Slurm kills a cancelled step's tasks one after another.
+  // A node's processes are killed one after another, and so are the tasks of a cancelled step.
+  const bool rank_was_killed = any_member([](const PoolNode& node) {
+    return node.report && node.report->attempt &&
+           node.report->attempt->cause == FindingId("killed-from-outside");
+  });
+  roster_.wait([&] { return !rank_was_killed || !roster_.lost_members.empty(); }, time_to_kill_all);
   const bool may_be_cancelled =
       steps_ != nullptr && !roster_.is_step_broken() && !roster_.lost_members.empty();
-  roster_.wait([&] { return !may_be_cancelled || pool_.nodes.empty(); }, 500ms);
+  roster_.wait([&] { return !may_be_cancelled || pool_.nodes.empty(); }, time_to_kill_all);
 }
 
 void Coordinator::order_work(size_t index, const Attempt& attempt, const std::string& cluster_name,
@@ -167,10 +173,11 @@ void Coordinator::take_signals(std::vector<Departure>& gone,
     if (node.signal != 0 && !roster_.may_leave(node.number))
       end = {exit_status::signal_base + node.signal, {node.finding}};
   }
-  if (steps_ != nullptr && end.status == 0 && !verdict) {
+  if (steps_ != nullptr && end.status == 0 && (!verdict || has_failed(verdict->outcome))) {
     const bool all_killed = pool_.nodes.empty() && !roster_.is_step_broken() &&
                             std::ranges::none_of(gone, &Departure::was_silent);
-    if (all_killed || steps_->signal() != 0 || (steps_->has_ended() && gone.empty())) {
+    if (all_killed ||
+        (!verdict && (steps_->signal() != 0 || (steps_->has_ended() && gone.empty())))) {
       // The step was ended as a whole, which says nothing against its nodes.
       record.bad.hosts.resize(bad_hosts_before_);
       throw Refusal(Findings{}, steps_->finish(time_to_end_ranks));
@@ -213,8 +220,8 @@ AttemptRecord Coordinator::judge(const Attempt& attempt, Findings& untold) {
     failed = std::min(failed, node.last_heard);
     if (node.signal == 0 || !verdict) untold.push_back(node.finding);
   }
-  // A verdict may be of a signal that has only taken a node out.
-  if (!gone.empty() && (!verdict || ended.outcome.signal != 0)) {
+  // A verdict may be of the first that was seen of a loss, or of a signal that takes a node out.
+  if (!gone.empty() && (has_failed(ended.outcome) || ended.outcome.signal != 0)) {
     ended.outcome = {Ending::stopped, exit_status::refused, 0, ended.outcome.exits,
                      ended.outcome.elapsed};
     ended.set_cause(gone.front().finding.id);

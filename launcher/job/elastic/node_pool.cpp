@@ -31,6 +31,7 @@ bool NodePool::open(Rendezvous rendezvous) {
 }
 
 void NodePool::admit(int number, Link link) {
+  ++events_;
   const Duration timeout = rendezvous_.link_timeout;
   const auto on_closed = [this, number, timeout](int error) {
     const std::string& host = nodes.at(number).host;
@@ -45,6 +46,7 @@ void NodePool::admit(int number, Link link) {
 }
 
 void NodePool::drop(int number, Finding why, bool was_silent) {
+  ++events_;
   const PoolNode& node = nodes.at(number);
   const TimePoint now = Clock::now();
   const Duration timeout = rendezvous_.link_timeout;
@@ -56,6 +58,7 @@ void NodePool::drop(int number, Finding why, bool was_silent) {
 }
 
 void NodePool::receive(int number, const wire::Message& message) {
+  ++events_;
   PoolNode& node = nodes.at(number);
   try {
     if (message[0] == "name") {

@@ -57,6 +57,8 @@ class NodePool {
   [[nodiscard]] Finding never_joined(const std::vector<int>& numbers) const;
   /// By then every node that has departed has killed its ranks, if it runs at all.
   [[nodiscard]] TimePoint fenced() const { return fenced_; }
+  /// Counts the nodes' arrivals, messages and departures.
+  [[nodiscard]] size_t events() const { return events_; }
 
   std::map<int, PoolNode> nodes;
   std::vector<Departure> departures;       // For the coordinator to take.
@@ -69,6 +71,7 @@ class NodePool {
   Rendezvous rendezvous_;
   std::unique_ptr<RendezvousServer> server_;
   TimePoint fenced_;
+  size_t events_ = 0;
 };
 
 }  // namespace gpulaunch

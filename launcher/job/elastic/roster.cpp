@@ -43,12 +43,21 @@ Roster::Roster(EventLoop& loop, NodePool& pool, const JobRequest& request, NodeC
       is_by_hand_(request.cluster.node_rank.has_value()) {}
 
 bool Roster::wait(const std::function<bool()>& done, std::optional<Duration> limit) {
-  return loop_.run_until(
+  const auto look = [&] {
+    look_after_nodes();
+    return done();
+  };
+  // A look takes time for each node, and most events are heartbeats.
+  std::optional<size_t> seen;
+  bool is_done = false;
+  loop_.run_until(
       [&] {
-        look_after_nodes();
-        return done();
+        const size_t events = pool_.events() + (steps_ != nullptr ? steps_->events() : 0);
+        if (std::exchange(seen, events) != events) is_done = look();
+        return is_done;
       },
       limit);
+  return is_done || look();
 }
 
 void Roster::look_after_nodes() {

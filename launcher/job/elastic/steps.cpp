@@ -65,6 +65,7 @@ int Steps::finish(Duration patience) {
 }
 
 void Steps::on_signal(const signalfd_siginfo& info) {
+  ++events_;
   const auto signal = static_cast<int>(info.ssi_signo);
   if (signal == guard_died_signal()) ::_exit(exit_status::refused);
   if (signal == SIGCHLD) {

@@ -25,6 +25,8 @@ class Steps {
   [[nodiscard]] bool ends_with_any_task() const { return !is_srun_; }
   /// One that has told this gpulaunch to end, or 0.
   [[nodiscard]] int signal() const { return signal_; }
+  /// Counts the signals, by which alone those change.
+  [[nodiscard]] size_t events() const { return events_; }
 
  private:
   void on_signal(const signalfd_siginfo& info);
@@ -38,6 +40,7 @@ class Steps {
   bool is_srun_ = false;
   std::optional<int> status_;
   int signal_ = 0;
+  size_t events_ = 0;
   SignalQueue signals_{job_signals()};
   EventLoop::Handle signal_wait_;
   EventLoop::Handle signal_expiry_;

@@ -91,13 +91,15 @@ void StallAlarm::start(Supervisor& job, Tell tell) {
     period = std::min(period, std::clamp<Duration>(*limit / 10, 10ms, 1s));
   const bool can_stall = has_hook_ || (has_peers_ && !devices_of(plan_).empty());
   const bool looks = request_.enabled && can_stall;
-  if (looks || request_.progress_timeout)
-    timers_.push_back(loop.every(period, [this] { tell_progress(); }));
+  if (looks || request_.progress_timeout) {
+    timers_.push_back(loop.every(period, [this] {
+      tell_progress();
+      if (cluster_.is_leader()) decide();
+    }));
+  }
   if (looks) timers_.push_back(loop.every(times_.between_looks, [this] { look(); }));
   if (!cluster_.is_leader()) return;
   if (request_.enabled) serve_stacks();
-  if (looks || request_.progress_timeout)
-    timers_.push_back(loop.every(period, [this] { decide(); }));
   if (!has_peers_) {
     tell_timeout_is_void("one rank has no other to wait for");
   } else if (!has_hook_ && ras_.address.empty()) {
