@@ -22,6 +22,7 @@ namespace gpulaunch {
 struct DeepOffer {
   DeepResults gpus;
   std::vector<std::string> visible;  // All that the driver shows to this agent.
+  Hindrances hindrances;
 };
 
 /// One agent's processes, each with the UUIDs of its GPUs.
@@ -34,6 +35,7 @@ struct DeepShare {
 static void describe(Fields& field, DeepOffer& offer) {
   field("gpus", offer.gpus);
   field("visible", offer.visible);
+  field("hindrances", offer.hindrances);
 }
 
 static void describe(Fields& field, DeepShare& share) {
@@ -76,6 +78,30 @@ bool is_at_work(const Gpu& card) {
          *total > *free + 1024 && known(card.memory_numa_node) == nullptr;
 }
 
+/// Those that the job may use.
+std::vector<int> cpus_near(const Machine& machine, const Device& device) {
+  std::vector<int> cpus;
+  for (const Core& core : machine.cores) {
+    if (core.numa_node != numa_node_of(machine, device)) continue;
+    std::ranges::set_intersection(core.cpus, machine.allowed_cpus, std::back_inserter(cpus));
+  }
+  std::ranges::sort(cpus);
+  return cpus;
+}
+
+/// Behind NVLink the driver does not say which GPUs share a PCIe switch, so the NUMA node decides.
+std::optional<std::string> find_hindrance(const Machine& machine, const Device& device) {
+  const int node = numa_node_of(machine, device);
+  if (node >= 0 && cpus_near(machine, device).empty())
+    return "the job has none of the CPUs near it";
+  for (const Device& other : all_devices(machine)) {
+    if (other.index == device.index || numa_node_of(machine, other) != node) continue;
+    if (!holders_of(machine, other, {}).empty() || is_at_work(*card_of(machine, other)))
+      return name_device(other) + " is in use, and may share its way to the host";
+  }
+  return std::nullopt;
+}
+
 DeepOffer make_offer(const Placement& placed, const Leases& leases,
                      const std::vector<Device>& wanted) {
   const Machine& machine = placed.seen.machine;
@@ -89,6 +115,8 @@ DeepOffer make_offer(const Placement& placed, const Leases& leases,
       result.untested = "someone else uses it";
     } else if (std::ranges::count(own, device) == 0) {
       result.untested = device.is_slice() ? "--node tests whole GPUs" : "it cannot be used";
+    } else if (const auto hindrance = find_hindrance(machine, device)) {
+      offer.hindrances[device.uuid] = *hindrance;
     }
   }
   return offer;
@@ -98,12 +126,14 @@ DeepOffer make_offer(const Placement& placed, const Leases& leases,
 struct DeepRoster {
   DeepResults results;
   std::vector<size_t> agents;
+  Hindrances hindrances;
 };
 
 DeepRoster merge_offers(const std::vector<DeepOffer>& offers) {
   DeepRoster roster;
   std::map<std::pair<std::string, std::string>, size_t> places;
   for (size_t agent = 0; agent < offers.size(); ++agent) {
+    roster.hindrances.insert(offers[agent].hindrances.begin(), offers[agent].hindrances.end());
     for (const DeepResult& gpu : offers[agent].gpus) {
       const auto [place, is_new] = places.try_emplace({gpu.host, gpu.uuid}, roster.results.size());
       if (is_new) {
@@ -162,11 +192,7 @@ Plan plan_of(const DeepShare& share, const Placement& placed) {
     for (const std::string& uuid : uuids)
       rank.gpus.push_back(*std::ranges::find(all, Device{uuid}));
     // Its pinned memory lands near these CPUs. From the far socket a sound link would look slow.
-    for (const Core& core : machine.cores) {
-      if (core.numa_node != numa_node_of(machine, rank.gpus.front())) continue;
-      std::ranges::set_intersection(core.cpus, machine.allowed_cpus, std::back_inserter(rank.cpus));
-    }
-    std::ranges::sort(rank.cpus);
+    rank.cpus = cpus_near(machine, rank.gpus.front());
     rank.env = mask_environment(rank.gpus, MaskFormat::uuid);
     rank.env["GPULAUNCH_RANK"] = std::to_string(rank.rank);
     rank.env["GPULAUNCH_WORLD_SIZE"] = std::to_string(share.total);
@@ -247,7 +273,7 @@ DeepCheck run_deep_check(const Agent& agent, const Placement& placed, const Leas
   check.broke_off = !check.findings.empty();
   for (DeepResult& result : roster.results)
     std::erase_if(result.peers, [](const PeerCopy& copy) { return copy.gbps == 0; });
-  append(check.findings, judge_deep_results(roster.results, request.expected));
+  append(check.findings, judge_deep_results(roster.results, request.expected, roster.hindrances));
   check.findings = with_crowds_merged(check.findings);
   for (Finding& finding : check.findings) add_job_to(finding, agent, placed);
   check.unknown = explain_untested(roster.results, placed.identity.nodes > 1);

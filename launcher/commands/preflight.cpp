@@ -51,11 +51,11 @@ std::vector<std::string> choose_idle_cards(const Machine& machine, Environment& 
 
 std::vector<CheckResult> check_machine_and_program(const CheckCommand& command,
                                                    const JobRequest& request,
-                                                   const Placement& placed) {
+                                                   const Placement& placed, const Machine& good) {
   CheckInput input =
       check_input(request, placed, command.node ? CheckPurpose::node : CheckPurpose::preflight);
   input.expected_gpus = command.expected_gpus;
-  input.has_expected_ports = command.expected_node.has_value();
+  input.has_expected_ports = std::ranges::any_of(good.host.rdma_ports, &RdmaPort::active);
   input.profiling = input.profiling || command.profiling;
   std::vector<CheckResult> results;
   for (CheckResult& result : run_machine_checks(input)) {
@@ -69,7 +69,7 @@ std::vector<CheckResult> check_machine_and_program(const CheckCommand& command,
     }
     if (result.name == "occupants" && command.expects_idle) continue;  // It would repeat "idle".
     for (Finding& finding : result.findings) {
-      if (finding.gpus && !finding.hosts) finding.hosts = {placed.seen.machine.hostname};
+      if ((finding.gpus || command.node) && !finding.hosts) finding.hosts = {placed.seen.machine.hostname};
     }
     result.findings = apply_skips(result.findings, request.skipped_ids);
     results.push_back(std::move(result));
@@ -190,7 +190,7 @@ Preflight run_preflight(const CheckCommand& command, const Agent& caller) {
   const Findings& mapping = preflight.placed.plan.findings;
   if (!command.node) results.push_back({"mapping", obstacle, mapping});
   if (has_error(mapping)) obstacle = no_gpus_chosen;
-  std::ranges::move(check_machine_and_program(command, request, preflight.placed),
+  std::ranges::move(check_machine_and_program(command, request, preflight.placed, good.machine),
                     std::back_inserter(results));
   std::ranges::move(expectations, std::back_inserter(results));
   if (command.deep) results.push_back({"deep"});

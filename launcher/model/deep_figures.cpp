@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <set>
 
 #include "launcher/model/plan.hpp"
@@ -11,17 +12,6 @@
 
 namespace gpulaunch {
 namespace {
-
-std::string twin_key(const DeepResult& result, const DeepRate& rate) {
-  std::string key = fmt::format("{}|{}|{}", rate.name, result.name, result.sms);
-  // A slot that was built narrow or old makes no twin of one that was not.
-  if (rate.is_of_host_link) {
-    const int lanes = result.pcie_max_width.value_or(0);
-    key += fmt::format("|{}|{}", std::min(lanes, result.pcie_slot_width.value_or(lanes)),
-                       result.pcie_max_generation.value_or(0));
-  }
-  return key;
-}
 
 std::string twin_key(const DeepResult& result, const PeerCopy& copy) {
   return fmt::format("peer|{}|{}|{}|{}", result.name, static_cast<int>(copy.kind), copy.nvlinks,
@@ -56,8 +46,11 @@ std::vector<DeepCell> row_of(const DeepResult& result, const Twins& twins, bool 
                                          : DeepCell{"WRONG", true});
   for (const DeepRate& rate : deep_rates()) {
     const std::optional<double> value = result.*rate.value;
-    row.push_back(value ? rate_cell(*value, twins.usual(result, rate, 2), rate.margin)
-                        : DeepCell{});
+    DeepCell& cell = row.emplace_back();
+    if (!value) continue;
+    cell = rate_cell(*value, twins.usual(result, rate, 2), margin_beside_twins(result, rate));
+    const OwnLimit limit = own_limit(result, rate);
+    cell.is_odd = cell.is_odd || *value < limit.margin.warn_below * limit.value.value_or(0);
   }
   row.push_back(peers_cell(result, twins));
   row.push_back({text_of(result.sm_mhz)});
@@ -74,26 +67,81 @@ std::vector<DeepCell> row_of(const DeepResult& result, const Twins& twins, bool 
 }  // namespace
 
 std::span<const DeepRate> deep_rates() {
-  // Twins' memories agree closely. Their arithmetic follows the clock, which heat and power move.
+  using enum DeepPart;
   static constexpr auto rates = std::to_array<DeepRate>({
-      {"memory", "GB/s", &DeepResult::memory_gbps, false, {0.85, 0.7}},
-      {"copy", "GB/s", &DeepResult::copy_gbps, false, {0.85, 0.7}},
-      {"fp32", "TFLOP/s", &DeepResult::fp32_tflops, false, {0.8, 0.7}},
-      {"fp64", "TFLOP/s", &DeepResult::fp64_tflops, false, {0.8, 0.7}},
-      {"tensor", "TFLOP/s", &DeepResult::tensor_tflops, false, {0.8, 0.7}},
-      {"from host", "GB/s", &DeepResult::from_host_gbps, true, link_margin},
-      {"to host", "GB/s", &DeepResult::to_host_gbps, true, link_margin},
+      {"memory", "GB/s", &DeepResult::memory_gbps, memory},
+      {"copy", "GB/s", &DeepResult::copy_gbps, memory},
+      {"fp32", "TFLOP/s", &DeepResult::fp32_tflops, arithmetic},
+      {"fp64", "TFLOP/s", &DeepResult::fp64_tflops, arithmetic},
+      {"tensor", "TFLOP/s", &DeepResult::tensor_tflops, arithmetic},
+      {"from host", "GB/s", &DeepResult::from_host_gbps, host_link},
+      {"to host", "GB/s", &DeepResult::to_host_gbps, host_link},
   });
   return rates;
 }
 
+// Twins' memories agree closely. Their arithmetic follows the clock, which heat and power move. At
+// the power limit, where cards of 70 W always work, the clock depends on the chip and its slot.
+Margin margin_beside_twins(const DeepResult& result, const DeepRate& rate) {
+  if (rate.part == DeepPart::memory) return {0.85, 0.7};
+  if (rate.part == DeepPart::host_link) return link_margin;
+  const bool is_only_capped = result.slowdowns == std::vector{Slowdown::power_cap};
+  return is_only_capped ? Margin{0.7, 0.5} : Margin{0.8, 0.7};
+}
+
+// An H200 reaches 95% of the first two. The margins are wide since ECC in GDDR memory takes its
+// share of the bus, and a host may be generations behind the PCIe switch that the GPU sees.
+OwnLimit own_limit(const DeepResult& result, const DeepRate& rate) {
+  if (rate.value == &DeepResult::fp32_tflops)
+    return {result.fp32_peak_tflops, {0.55, 0.45}, "its clock and SMs allow"};
+  if (rate.part == DeepPart::memory) {
+    // How the driver copies is its own choice.
+    const bool is_drivers = rate.value == &DeepResult::copy_gbps;
+    return {result.memory_peak_gbps, is_drivers ? Margin{0.25, 0.1} : Margin{0.55, 0.45},
+            "its clock and bus allow"};
+  }
+  if (rate.part == DeepPart::host_link && !Device{result.uuid}.is_slice())
+    return {pcie_limit_gbps(result), {0.15, 0.05}, "its link allows"};
+  return {};
+}
+
+std::optional<double> pcie_limit_gbps(const DeepResult& result) {
+  if (!result.pcie_width || !result.pcie_generation || !result.to_host_gbps) return std::nullopt;
+  const double gbps = *result.pcie_width * std::ldexp(1.0, *result.pcie_generation - 3);
+  return *result.to_host_gbps <= gbps ? std::optional(gbps) : std::nullopt;
+}
+
+bool is_about_as_large(uint64_t own_mib, uint64_t other_mib) {
+  return std::abs(static_cast<double>(own_mib) - static_cast<double>(other_mib)) <=
+         0.02 * static_cast<double>(other_mib);
+}
+
+std::string Twins::key_of(const DeepResult& result, const DeepRate& rate) const {
+  std::string key = fmt::format("{}|{}|{}", rate.name, result.name, result.sms);
+  // ECC takes its share of GDDR memory and of its speed, and one name can be sold with two buses.
+  if (rate.part == DeepPart::memory) {
+    const auto size = std::ranges::find_if(
+        sizes_mib_, [&](uint64_t mib) { return is_about_as_large(result.memory_mib, mib); });
+    key += fmt::format("|{}", size - sizes_mib_.begin());
+  }
+  // A slot that was built narrow or old makes no twin of one that was not.
+  if (rate.part == DeepPart::host_link) {
+    const int lanes = result.pcie_max_width.value_or(0);
+    key += fmt::format("|{}|{}", std::min(lanes, result.pcie_slot_width.value_or(lanes)),
+                       result.pcie_max_generation.value_or(0));
+  }
+  return key;
+}
+
 Twins::Twins(const DeepResults& results) {
   for (const DeepResult& result : results) {
+    const auto fits = [&](uint64_t mib) { return is_about_as_large(result.memory_mib, mib); };
+    if (std::ranges::none_of(sizes_mib_, fits)) sizes_mib_.push_back(result.memory_mib);
     for (const DeepRate& rate : deep_rates()) {
       // Other people's slices share the card's link.
-      if (rate.is_of_host_link && Device{result.uuid}.is_slice()) continue;
+      if (rate.part == DeepPart::host_link && Device{result.uuid}.is_slice()) continue;
       if (const double value = (result.*rate.value).value_or(0); value > 0)
-        rates_[twin_key(result, rate)].push_back(value);
+        rates_[key_of(result, rate)].push_back(value);
     }
     for (const PeerCopy& copy : result.peers) {
       if (copy.gbps > 0) rates_[twin_key(result, copy)].push_back(copy.gbps);
@@ -110,7 +158,7 @@ std::optional<double> Twins::quartile(const std::string& key, size_t least) cons
 
 std::optional<double> Twins::usual(const DeepResult& result, const DeepRate& rate,
                                    size_t least) const {
-  return quartile(twin_key(result, rate), least);
+  return quartile(key_of(result, rate), least);
 }
 
 std::optional<double> Twins::usual(const DeepResult& result, const PeerCopy& copy,
@@ -123,7 +171,8 @@ std::string name_tested(const DeepResult& result) {
 }
 
 std::string format_figure(double value) {
-  return fmt::format("{:.{}f}", value, value >= 100 ? 0 : value >= 10 ? 1 : value >= 1 ? 2 : 3);
+  const int decimals = value >= 99.95 ? 0 : value >= 9.995 ? 1 : value >= 0.9995 ? 2 : 3;
+  return fmt::format("{:.{}f}", value, decimals);
 }
 
 std::string name_slowdowns(const std::vector<Slowdown>& slowdowns) {

@@ -2,6 +2,7 @@
 
 // The rates of the deep check, and how GPUs compare in them.
 
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <span>
@@ -22,16 +23,29 @@ struct Margin {
   double fail_below = 0;
 };
 
+enum class DeepPart { memory, arithmetic, host_link };
+
 struct DeepRate {
   std::string_view name;  // "memory"
   std::string_view unit;  // "GB/s"
   std::optional<double> DeepResult::*value;
-  bool is_of_host_link;
-  Margin margin;  // Beside a twin.
+  DeepPart part;
 };
 std::span<const DeepRate> deep_rates();
+
 /// For a link, where half of the lanes or the generation before gives just over 50%.
 inline constexpr Margin link_margin{0.7, 0.6};
+Margin margin_beside_twins(const DeepResult& result, const DeepRate& rate);
+
+/// The most that a GPU's own clocks or link allow, which needs no twin.
+struct OwnLimit {
+  std::optional<double> value;
+  Margin margin;
+  std::string_view whose;  // "its link allows"
+};
+OwnLimit own_limit(const DeepResult& result, const DeepRate& rate);
+/// Nothing where the data takes another way, as over NVLink to a Grace CPU.
+std::optional<double> pcie_limit_gbps(const DeepResult& result);
 
 /// What GPUs of one model give: the upper quartile, which holds even where most of them are slow.
 class Twins {
@@ -45,9 +59,14 @@ class Twins {
                                             size_t least) const;
 
  private:
+  [[nodiscard]] std::string key_of(const DeepResult& result, const DeepRate& rate) const;
   [[nodiscard]] std::optional<double> quartile(const std::string& key, size_t least) const;
+  std::vector<uint64_t> sizes_mib_;  // One for each size of memory.
   std::map<std::string, std::vector<double>> rates_;
 };
+
+/// Firmware and drivers keep a little more or less.
+bool is_about_as_large(uint64_t own_mib, uint64_t other_mib);
 
 /// "GPU 2", or "GPU 0 slice MIG-5c89852c".
 std::string name_tested(const DeepResult& result);

@@ -40,6 +40,16 @@ void take_copies(DeepResult& result, const DeepResult& measured, const RankInfo&
   }
 }
 
+/// The two ends of the copy that was under way, if one was, and else all of the process's GPUs.
+std::vector<Device> gpus_at_failure(const verifier::Report& report, const RankInfo& rank) {
+  for (size_t i = 0; i < report.deep.size(); ++i) {
+    const std::vector<PeerCopy>& copies = report.deep[i].peers;
+    if (!copies.empty() && copies.back().gbps == 0)
+      return {rank.gpus.at(i), rank.gpus.at(static_cast<size_t>(copies.back().gpu))};
+  }
+  return rank.gpus;
+}
+
 /// What keeps the test from running without being the GPU's fault.
 std::optional<std::string> find_excuse(const verifier::Report& report) {
   if (report.identity && !report.identity->as_planned) return "CUDA gives another GPU in its place";
@@ -94,9 +104,11 @@ Findings run_deep_trial(const Machine& machine, const Plan& plan, const VerifyRe
       if (excuse || failed) result.untested = excuse.value_or(step_name(report.step) + " failed");
     }
     if (!failed) return;
-    Finding& finding = findings.emplace_back(
-        describe_deep_failure(report, of_peers ? "the node's GPUs" : name_device(rank.gpus.at(0))));
-    finding.gpus = uuids_of(rank.gpus);
+    const std::vector<Device> gpus = gpus_at_failure(report, rank);
+    std::string who = gpus.size() > 2 ? "the node's GPUs" : name_device(gpus.at(0));
+    if (gpus.size() == 2) who += " and " + name_device(gpus[1]);
+    Finding& finding = findings.emplace_back(describe_deep_failure(report, who));
+    finding.gpus = uuids_of(gpus);
     finding.hosts = {rank.host};
   };
   run_trials(machine, plan, request, env, [&](const TrialRunner& runner) {

@@ -49,6 +49,27 @@ void check_list_sizes(const Json& json, const std::string& place) {
   }
 }
 
+/// A GPU's own `wrong_data` or `bandwidth_gbs`, like a fault's with no call, is of its kernels.
+void add_gpus_faults(const Json& json, MachineFile& file) {
+  for (size_t i = 0; i < file.machine.gpus.size(); ++i) {
+    const Json& gpu = json.find("gpus")->as<Json::Array>()->at(i);
+    const std::string place = fmt::format("gpus[{}].", i);
+    Fault fault{.gpu = static_cast<int>(i)};
+    if (const Json* value = gpu.find("wrong_data"))
+      decode(*value, fault.wrong_data, place + "wrong_data");
+    if (const Json* value = gpu.find("bandwidth_gbs")) {
+      decode(*value, fault.bandwidth_gbs, place + "bandwidth_gbs");
+      if (fault.bandwidth_gbs.value_or(1) < least_bandwidth_gbs)
+        reject_json(*value, place + "bandwidth_gbs", "0.001 or more");
+    }
+    if (fault.wrong_data || fault.bandwidth_gbs) file.faults.push_back(fault);
+  }
+  for (Fault& fault : file.faults) {
+    if (fault.call.empty() && (fault.wrong_data || fault.bandwidth_gbs))
+      fault.call = "cuLaunchKernel";
+  }
+}
+
 }  // namespace
 
 std::span<const std::string_view> enum_names(TimeSpent /*spent*/) {
@@ -116,6 +137,7 @@ MachineFile parse_machine_file(std::string_view text) {
   for (size_t i = 0; i < file.machine.gpus.size(); ++i) {
     file.machine.gpus[i].index = static_cast<NvmlIndex>(i);
   }
+  add_gpus_faults(json, file);
   check_machine_file(file);
   return file;
 }

@@ -118,6 +118,72 @@ def test_readings_under_load_tell_a_fault_from_a_design(deep, health, expected):
     assert blamed(deep([twin, {"health": health}])) == expected
 
 
+@pytest.mark.parametrize(
+    "effect, found",
+    [
+        ({"bandwidth_gbs": 900}, ["gpu-slow"]),
+        ({"wrong_data": True}, ["gpu-memory-corrupt", "gpu-miscomputes"]),
+    ],
+)
+def test_a_fault_of_the_gpu_itself_needs_no_call(deep, effect, found):
+    expected = [(name, "error", [1]) for name in found]
+    assert blamed(deep([{}, effect], status=1)) == expected
+    assert blamed(deep([{}, {}], {"gpu": 1, **effect}, status=1)) == expected
+
+
+def test_memory_of_another_size_makes_no_twin(deep):
+    """As with ECC on one card of GDDR memory and not on the other."""
+    slower = on_gpu(1, "cuLaunchKernel", kernel="memory", bandwidth_gbs=950)
+    assert blamed(deep([{"memory_mib": 24570}, {"memory_mib": 23034}], slower)) == []
+    alike = deep([{"memory_mib": 23100}, {"memory_mib": 23034}], slower)
+    assert blamed(alike) == [("gpu-slow", "error", [1])]
+
+
+@pytest.mark.parametrize("gbs, severities", [(1050, []), (900, ["warning"]), (600, ["error"])])
+def test_arithmetic_at_the_power_limit_has_a_wider_margin(deep, gbs, severities):
+    capped = [{"health": {"slowdowns": ["power_cap"]}}] * 2
+    document = deep(capped, on_gpu(1, "cuLaunchKernel", kernel="tensor", bandwidth_gbs=gbs))
+    assert blamed(document) == [("gpu-slow", severity, [1]) for severity in severities]
+
+
+@pytest.mark.parametrize("tflops, status", [(18.6, 0), (2.7, 1)])
+def test_a_low_clock_counts_unless_the_arithmetic_belies_it(gpulaunch, describe, tflops, status):
+    speeds = [{"gpu": 0, "sm_mhz": 210, "fp32_tflops": tflops}]
+    gpulaunch("check", "--deep", *describe({"gpus": [{}], "deep": speeds}), status=status)
+
+
+@pytest.mark.parametrize("gbs, severity", [(12, "note"), (6, "error")])
+@pytest.mark.parametrize("third, cpus", [({"processes": [TRAINER]}, [0, 1]), ({}, [0])])
+def test_a_busy_neighbour_or_far_cpus_excuse_half_of_a_host_link(
+    gpulaunch, describe, third, cpus, gbs, severity
+):
+    machine = {
+        "gpus": [{"numa_node": 0}, {"numa_node": 1}, {"numa_node": 1, **third}],
+        "cores": [{"cpus": [node], "numa_node": node, "socket": node} for node in (0, 1)],
+        "allowed_cpus": cpus,
+        "faults": [on_gpu(1, "cuMemcpyDtoH", bandwidth_gbs=gbs)],
+    }
+    words = ("check", "--node", "--deep", "--verify", "none", *describe(machine))
+    findings = gpulaunch.json(*words, status=int(severity == "error"))["findings"]
+    assert [(one["id"], one["severity"]) for one in findings] == [("host-link-slow", severity)]
+
+
+def test_slow_copies_show_without_a_twin(gpulaunch, describe, deep):
+    pair = deep([{}, {}], {"call": "cuMemcpyPeer", "bandwidth_gbs": 1})
+    assert blamed(pair) == [("peer-link-slow", "warning", [0, 1])]
+    alone = describe({"gpus": [{}], "faults": [{"call": "cuMemcpyDtoD", "bandwidth_gbs": 10}]})
+    text = gpulaunch("check", "--deep", *alone, status=1).stdout
+    assert "error[gpu-slow]" in text and " 10.0 !" in text
+
+
+@pytest.mark.parametrize(
+    "effect, found", [({"error": 719}, "verify-cuda-failed"), ({"crash": True}, "verify-crashed")]
+)
+def test_a_peer_copy_that_fails_names_its_two_gpus(deep, effect, found):
+    document = deep(FOUR, on_gpu(3, "cuMemcpyPeer", peer=1, **effect), status=1)
+    assert blamed(document) == [(found, "error", [1, 3])]
+
+
 def test_one_slow_link_names_both_of_its_ends(deep):
     document = deep(NVLINKED, on_gpu(1, "cuMemcpyPeer", peer=3, bandwidth_gbs=100))
     assert blamed(document) == [("peer-link-slow", "error", [1, 3])]

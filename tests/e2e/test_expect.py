@@ -131,6 +131,18 @@ def test_without_a_snapshot_a_port_warns_if_it_has_been_up(gpulaunch, describe, 
     ]
 
 
+def test_a_snapshot_without_ports_does_not_hide_one_that_has_gone_down(gpulaunch, describe):
+    good = gpulaunch.write("good.json", {"format": 1, "gpus": [GPU] * 3})
+    machine = describe(node(port={**DOWN, "link_downed": 1}))
+    document = gpulaunch.json("check", "--node", "--verify", "none", "--expect", good, *machine)
+    assert [one["id"] for one in document["findings"]] == ["rdma-port-down"]
+
+
+def test_a_lost_gpu_names_its_node(held_to_good):
+    (finding,) = held_to_good(node({"lost": "GPU is lost"}), status=1)["findings"][:1]
+    assert (finding["id"], finding["hosts"]) == ("gpu-lost", ["twin"])
+
+
 @pytest.mark.parametrize(
     "env, status",
     [

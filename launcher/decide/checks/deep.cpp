@@ -5,7 +5,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 #include <set>
 
 #include "launcher/model/plan.hpp"
@@ -101,28 +100,18 @@ Finding find_wrong_sms(const DeepResult& result) {
   return finding;
 }
 
-/// Nothing where the data takes another way, as over NVLink to a Grace CPU.
-std::optional<double> pcie_limit_gbps(const DeepResult& result) {
-  if (!result.pcie_width || !result.pcie_generation || !result.to_host_gbps) return std::nullopt;
-  const double gbps = *result.pcie_width * std::ldexp(1.0, *result.pcie_generation - 3);
-  return *result.to_host_gbps <= gbps ? std::optional(gbps) : std::nullopt;
-}
-
+/// `of_link` is the margin for the host's link, where those are the rates to add.
 void add_rates(Finding& finding, const std::string& heading, const DeepResult& result,
-               const Yardsticks& others, bool of_host_link) {
+               const Yardsticks& others, std::optional<Margin> of_link) {
   for (const DeepRate& rate : deep_rates()) {
     const std::optional<double> value = result.*rate.value;
-    if (!value || rate.is_of_host_link != of_host_link) continue;
+    if (!value || (rate.part == DeepPart::host_link) != of_link.has_value()) continue;
+    const Margin margin = of_link.value_or(margin_beside_twins(result, rate));
     Comparison comparison{std::string(rate.name), rate.unit, *value};
-    comparison.against(others.twins.usual(result, rate, 2), rate.margin, "its twins give");
-    comparison.against(others.good_node.usual(result, rate, 1), rate.margin, "the good node gave");
-    // An H200 reaches 95% of the first two. The margins are wide since ECC in GDDR memory takes its
-    // share of the bus, and a host may be generations behind the PCIe switch that the GPU sees.
-    if (rate.value == &DeepResult::memory_gbps)
-      comparison.against(result.memory_peak_gbps, {0.55, 0.45}, "its clock and bus allow");
-    if (rate.value == &DeepResult::fp32_tflops)
-      comparison.against(result.fp32_peak_tflops, {0.55, 0.45}, "its clock and SMs allow");
-    if (of_host_link) comparison.against(pcie_limit_gbps(result), {0.15, 0.05}, "its link allows");
+    comparison.against(others.twins.usual(result, rate, 2), margin, "its twins give");
+    comparison.against(others.good_node.usual(result, rate, 1), margin, "the good node gave");
+    const OwnLimit limit = own_limit(result, rate);
+    comparison.against(limit.value, limit.margin, limit.whose);
     comparison.add_to(finding, heading);
   }
 }
@@ -133,11 +122,14 @@ Finding find_slow_gpu(const DeepResult& result, const Yardsticks& others) {
                                       "CLOCK,PERFORMANCE,POWER,TEMPERATURE -i {}",
                                       result.gpu));
   const std::string heading = name_tested(result) + " is slow";
-  add_rates(finding, heading, result, others, false);
+  add_rates(finding, heading, result, others, std::nullopt);
   std::vector<Slowdown> reasons = result.slowdowns.value_or(std::vector<Slowdown>{});
   // Cards of 70 W run at half of their top clock by design.
   const bool is_capped = std::erase(reasons, Slowdown::power_cap) > 0;
-  if (result.sm_mhz && result.sm_max_mhz && !is_capped) {
+  // A GPU that has outrun its clock was still waking up when that was read.
+  const bool is_stale =
+      result.fp32_peak_tflops && result.fp32_tflops > 1.25 * *result.fp32_peak_tflops;
+  if (result.sm_mhz && result.sm_max_mhz && !is_capped && !is_stale) {
     Comparison clock{"clock under load", "MHz", static_cast<double>(*result.sm_mhz)};
     clock.against(*result.sm_max_mhz, {0.45, 0.35}, "it can reach");
     clock.add_to(finding, heading);
@@ -152,13 +144,13 @@ Finding find_slow_gpu(const DeepResult& result, const Yardsticks& others) {
   return finding;
 }
 
-Finding find_slow_host_link(const DeepResult& result, const Yardsticks& others) {
+Finding judge_host_link(const DeepResult& result, const Yardsticks& others, Margin margin) {
   Finding finding = about(result, "host-link-slow",
                           "have the card or its riser reseated; `nvidia-smi topo -m` shows which "
                           "CPUs are near it");
   if (Device{result.uuid}.is_slice()) return finding;
   const std::string heading = name_tested(result) + " has a slow link to the host";
-  add_rates(finding, heading, result, others, true);
+  add_rates(finding, heading, result, others, margin);
   if (!pcie_limit_gbps(result)) return finding;
   const int width = result.pcie_width.value_or(0);
   const int generation = result.pcie_generation.value_or(0);
@@ -180,6 +172,19 @@ Finding find_slow_host_link(const DeepResult& result, const Yardsticks& others) 
   return finding;
 }
 
+Finding find_slow_host_link(const DeepResult& result, const Yardsticks& others,
+                            const Hindrances& hindrances) {
+  Finding finding = judge_host_link(result, others, link_margin);
+  const auto hindrance = hindrances.find(result.uuid);
+  if (hindrance == hindrances.end() || finding.severity == Severity::note) return finding;
+  if (!judge_host_link(result, others, {0.35, 0.35}).summary.empty()) return finding;
+  finding.severity = Severity::note;
+  finding.evidence = {"that may be no fault: " + hindrance->second};
+  finding.fix = "";
+  finding.caused_by.reset();
+  return finding;
+}
+
 using Node = std::map<int, const DeepResult*>;
 using Pairs = std::vector<std::pair<int, int>>;
 
@@ -197,7 +202,10 @@ void blame_pairs(Finding& finding, const Pairs& pairs, const Node& node) {
     if (count == pairs.size()) in_all.push_back(node.at(gpu)->uuid);
   }
   finding.gpus = in_all.size() == 1 ? in_all : in_any;
-  if (pairs.size() > 1) finding.summary += fmt::format(" (and {} more)", pairs.size() - 1);
+  if (pairs.size() < 2) return;
+  std::erase_if(finding.evidence,
+                [&](const std::string& line) { return finding.summary.ends_with(line); });
+  finding.summary += fmt::format(" (and {} more)", pairs.size() - 1);
 }
 
 /// `blamed` have a finding that would explain a bad copy too.
@@ -227,11 +235,16 @@ Findings find_bad_peers(const Node& node, const Yardsticks& others,
       if (has("gpu-slow") || (copy.nvlinks == 0 && has("host-link-slow"))) continue;
       // Over PCIe, healthy pairs differ with the way through the CPUs.
       const Margin margin = copy.nvlinks > 0 ? link_margin : Margin{0.5, 0};
-      Comparison comparison{pair, "GB/s", copy.gbps};
+      Comparison comparison{pair + " at", "GB/s", copy.gbps};
       comparison.against(others.twins.usual(*from, copy, 2), margin, "like pairs give");
       comparison.against(others.good_node.usual(*from, copy, 1), margin, "the good node gave");
       // No NVLink carries less than 14 GB/s.
       comparison.against(14.0 * copy.nvlinks, {0.5, 0.25}, "its NVLinks allow at least");
+      // Between sockets, some CPUs pass such copies slowly by design.
+      if (copy.nvlinks == 0 && copy.kind != LinkKind::system) {
+        comparison.against(std::min(from->to_host_gbps, node.at(copy.gpu)->from_host_gbps),
+                           {0.25, 0}, "their links to the host give");
+      }
       comparison.add_to(slow, "a copy between GPUs is slow");
       if (comparison.severity) slow_pairs.emplace_back(gpu, copy.gpu);
     }
@@ -243,7 +256,7 @@ Findings find_bad_peers(const Node& node, const Yardsticks& others,
 
 }  // namespace
 
-Findings judge_deep_results(const DeepResults& results, const DeepResults& expected) {
+Findings judge_deep_results(const DeepResults& results, const DeepResults& expected, const Hindrances& hindrances) {
   const Yardsticks others{Twins(results), Twins(expected)};
   Findings findings;
   const auto keep = [&](Finding finding) {
@@ -259,7 +272,7 @@ Findings judge_deep_results(const DeepResults& results, const DeepResults& expec
     nodes[result.host][result.gpu] = &result;
     for (const Finding& finding :
          {find_corruption(result), find_wrong_sms(result), find_slow_gpu(result, others),
-          find_slow_host_link(result, others)}) {
+          find_slow_host_link(result, others, hindrances)}) {
       if (keep(finding)) blamed[finding.id].insert(&result);
     }
   }

@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 #include <set>
 
 #include "launcher/decide/checks/checks.hpp"
+#include "launcher/model/deep_figures.hpp"
 #include "runtime/base/text.hpp"
 #include "runtime/json/codec.hpp"
 
@@ -88,18 +88,12 @@ class Differences {
   std::set<std::string> unread_;
 };
 
-/// Firmware and drivers keep a little more or less.
-bool is_about(uint64_t own, uint64_t good) {
-  return std::abs(static_cast<double>(own) - static_cast<double>(good)) <=
-         0.02 * static_cast<double>(good);
-}
-
 void compare_gpu(Differences& found, const Gpu& own, const Gpu& good) {
   using Text = Reading<std::string>;
   // Another model differs in everything, which is one difference.
   if (!good.name.empty() && !found.compare("the model", Text(own.name), Text(good.name), &own))
     return;
-  found.compare("the memory in MiB", own.memory_mib, good.memory_mib, &own, is_about);
+  found.compare("the memory in MiB", own.memory_mib, good.memory_mib, &own, is_about_as_large);
   found.compare("the VBIOS", own.vbios, good.vbios, &own);
   const auto mode = [](const Reading<bool>& on) {
     return known(on) != nullptr ? Text(*known(on) ? "on" : "off") : Text();
@@ -178,7 +172,7 @@ CheckAnswer check_expected(const Machine& machine, const Machine& good, const st
   compare_ports(found, machine.host, good.host);
   found.compare("the driver", machine.driver, good.driver);
   found.compare("the host's memory in MiB", machine.host.memory_mib, good.host.memory_mib, nullptr,
-                is_about);
+                is_about_as_large);
   return found.answer(machine, file);
 }
 

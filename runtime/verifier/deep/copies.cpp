@@ -82,6 +82,8 @@ void test_peer_copies(std::vector<TestedGpu>& gpus, std::vector<DeepResult>& res
       int has_p2p = 0;
       if (one != other) call(cuda, cuda.can_access_peer, &has_p2p, from.device, to.device);
       if (has_p2p == 0) continue;
+      // A copy without a rate tells the launcher which pair has hung or failed.
+      PeerCopy& copy = results[one].peers.emplace_back(PeerCopy{.gpu = static_cast<int>(other)});
       on_pair();
       // Without access the driver would copy through the host. A GPU may have 8 peers at a time.
       to.make_current();
@@ -96,8 +98,8 @@ void test_peer_copies(std::vector<TestedGpu>& gpus, std::vector<DeepResult>& res
       to.make_current();
       call(cuda, cuda.disable_peer_access, from.context);
       to.start_check(targets[other], sources[one].start, 0);
-      results[one].peers.push_back(
-          {.gpu = static_cast<int>(other), .gbps = gbps, .bad_words = to.take_tally().wrong});
+      copy.bad_words = to.take_tally().wrong;
+      copy.gbps = gbps;
     }
   }
 }
