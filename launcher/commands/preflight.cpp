@@ -69,7 +69,8 @@ std::vector<CheckResult> check_machine_and_program(const CheckCommand& command,
     }
     if (result.name == "occupants" && command.expects_idle) continue;  // It would repeat "idle".
     for (Finding& finding : result.findings) {
-      if ((finding.gpus || command.node) && !finding.hosts) finding.hosts = {placed.seen.machine.hostname};
+      if ((finding.gpus || command.node) && !finding.hosts)
+        finding.hosts = {placed.seen.machine.hostname};
     }
     result.findings = apply_skips(result.findings, request.skipped_ids);
     results.push_back(std::move(result));
@@ -106,6 +107,13 @@ void blame_leftovers(std::vector<CheckResult>& results) {
   for (CheckResult& result : results) {
     if (has_finding(result.findings, "gpus-busy")) result = {result.name, no_gpus_chosen};
   }
+}
+
+/// The good node's driver is the right one, whichever most of the job's nodes have.
+void trust_good_driver(std::vector<CheckResult>& results, const Machine& good) {
+  if (known(good.driver) == nullptr) return;
+  const auto is_outvoted = [](const Finding& one) { return one.id == "node-driver-differs"; };
+  for (CheckResult& result : results) std::erase_if(result.findings, is_outvoted);
 }
 
 /// Why the GPUs cannot be tried, if they cannot.
@@ -219,6 +227,7 @@ Preflight run_preflight(const CheckCommand& command, const Agent& caller) {
   if (unjudged) results.push_back({"min-busbw", unjudged});
   if (const auto& abort = agent.cluster.aborted()) throw Refusal(abort->findings, abort->status);
   blame_leftovers(results);
+  trust_good_driver(results, good.machine);
   std::vector<Findings*> lists;
   for (CheckResult& result : results) {
     lists.push_back(&result.findings);

@@ -130,8 +130,8 @@ void check_fault(const Fault& fault, const std::string& place, size_t gpus) {
   require_within(place + ".delay_s", fault.delay_s, 0, 86400);
   require(fault.unless.empty() || contains(fault.unless, "="), place + ".unless", fault.unless,
           "NAME=VALUE");
-  require(fault.bandwidth_gbs.value_or(1) >= least_bandwidth_gbs, place + ".bandwidth_gbs", fault.bandwidth_gbs,
-          "0.001 or more");
+  require(fault.bandwidth_gbs.value_or(1) >= least_bandwidth_gbs, place + ".bandwidth_gbs",
+          fault.bandwidth_gbs, "0.001 or more");
   constexpr std::string_view moves_data =
       "ncclAllReduce ncclAllGather ncclReduceScatter ncclBroadcast ncclSend ncclRecv "
       "cuLaunchKernel cuMemcpyHtoD cuMemcpyDtoH cuMemcpyDtoD cuMemcpyPeer";

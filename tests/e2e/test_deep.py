@@ -273,6 +273,21 @@ def test_twins_are_compared_across_nodes(gpulaunch, port):  # noqa: F811
     assert "node2" in status_of(document)["reason"]
 
 
+def test_the_one_good_node_of_three_is_not_the_odd_one(gpulaunch, port):  # noqa: F811
+    agents = []
+    for number, driver in enumerate(["580.178.04", "570.86.15", "570.86.15"]):
+        machine = {"format": 1, "hostname": f"node{number}", "driver": driver, "gpus": [{}]}
+        words = ("--nnodes", 3, "--node-rank", number, "--rendezvous", f"127.0.0.1:{port}")
+        file = gpulaunch.write(f"{number}.json", machine)
+        check = ("check", "--json", "--expect", "0.json", "--report", "r.html", "--simulate", file)
+        agents.append(gpulaunch.start(*check, *words, env={"GPULAUNCH_TOKEN": TOKEN}))
+    document = json.loads([agent.communicate(timeout=DEADLINE) for agent in agents][0][0])
+    found = [(one["id"], one["hosts"]) for one in document["findings"] if one["severity"] != "note"]
+    assert found == [("node-differs", ["node1", "node2"])]
+    picture = re.search(r"(?s)<svg.*?</svg>", (gpulaunch.folder / "r.html").read_text())
+    assert picture and re.findall(r">(ranks? [^<]*)<", picture[0]) == ["rank 0"]
+
+
 @pytest.mark.skipif(not shutil.which("mpirun"), reason="needs mpirun")
 def test_the_gpus_of_several_tasks_are_tested_in_pairs_too(gpulaunch, describe):
     machine = describe({"gpus": FOUR, "faults": [on_gpu(1, "cuMemcpyPeer", wrong_data=True)]})

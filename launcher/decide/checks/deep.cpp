@@ -256,7 +256,8 @@ Findings find_bad_peers(const Node& node, const Yardsticks& others,
 
 }  // namespace
 
-Findings judge_deep_results(const DeepResults& results, const DeepResults& expected, const Hindrances& hindrances) {
+Findings judge_deep_results(const DeepResults& results, const DeepResults& expected,
+                            const Hindrances& hindrances) {
   const Yardsticks others{Twins(results), Twins(expected)};
   Findings findings;
   const auto keep = [&](Finding finding) {

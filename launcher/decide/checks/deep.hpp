@@ -13,7 +13,8 @@ using Hindrances = std::map<std::string, std::string>;
 
 /// What the deep check's results show, beside each other and beside a good node's, if there are
 /// any. Each finding has its GPUs and their hosts.
-Findings judge_deep_results(const DeepResults& results, const DeepResults& expected, const Hindrances& hindrances);
+Findings judge_deep_results(const DeepResults& results, const DeepResults& expected,
+                            const Hindrances& hindrances);
 
 /// Past the first few of a kind, one finding stands for all the rest.
 Findings with_crowds_merged(const Findings& all);

@@ -54,9 +54,11 @@ const GpuLink* link_between(const Gpu& gpu, const Gpu& peer) {
   return link != gpu.links.end() ? &*link : nullptr;
 }
 
-Html draw_card(const Gpu& gpu, int centre, const Plan& plan, std::optional<int> failed_rank) {
+Html draw_card(const Gpu& gpu, int centre, const Plan& plan, const std::string& host,
+               std::optional<int> failed_rank) {
   std::vector<int> ranks;
   for (const RankPlan& rank : plan.ranks) {
+    if (rank.host != host) continue;
     if (std::ranges::count(rank.gpus, gpu.index, &Device::index) > 0) ranks.push_back(rank.rank);
   }
   const bool failed = gpu.lost || std::ranges::count(ranks, failed_rank.value_or(-1)) > 0;
@@ -160,7 +162,7 @@ Html draw_topology(const Machine& machine, const Plan& plan, std::optional<int> 
     int centre = x + (width - (static_cast<int>(socket.gpus.size()) - 1) * pitch) / 2;
     picture += draw_pcie(socket.gpus, centre);
     for (const Gpu* gpu : socket.gpus) {
-      picture += draw_card(*gpu, centre, plan, failed_rank);
+      picture += draw_card(*gpu, centre, plan, machine.hostname, failed_rank);
       by_centre[std::exchange(centre, centre + pitch)] = gpu;
     }
     x += width + 16;
