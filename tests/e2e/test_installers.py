@@ -88,8 +88,11 @@ def address(tmp_path):
 
 
 def test_pip_builds_it_from_a_git_address(user, address, tmp_path):
-    # With the flags of the build under test, so that ccache has the objects.
-    same = {"GPULAUNCH_WERROR": configured("GPULAUNCH_WERROR")}
+    # As the build under test was made, so that ccache has the objects.
+    same = {
+        "CXX": configured("CMAKE_CXX_COMPILER"),
+        "GPULAUNCH_WERROR": configured("GPULAUNCH_WERROR"),
+    }
     run(PIP, "install", "--no-build-isolation", "--prefix", user.home / "built", address, **same)
     shutil.rmtree(tmp_path / "origin")
     user.put_on_path(user.home / "built" / "bin")
