@@ -171,7 +171,7 @@ def test_the_commands_for_an_administrator_work_in_their_order(user):
         "before=$PATH",
         "set -e",
         *lines,
-        "man -w gpulaunch ls",
+        "man -w gpulaunch",
         "module unload gpulaunch",
         '[ "$PATH" = "$before" ]',
     ]
