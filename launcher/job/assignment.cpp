@@ -100,6 +100,43 @@ void list_tasks(const Offers& offers, const NodeAgents& node, const std::vector<
   for (const size_t agent : node) assigned[agent].tasks = tasks;
 }
 
+/// Every task of a node hears every other's offer, and most are alike. What one has in common with
+/// the one before it is not sent.
+struct SentTask : TaskOffer {
+  bool same_gpus = false;
+  bool same_cpus = false;
+};
+
+void describe(Fields& field, SentTask& task) {
+  field("rank", task.rank);
+  field("same_gpus", task.same_gpus);
+  field("same_cpus", task.same_cpus);
+  if (!task.same_gpus) field("gpus", task.gpus);
+  if (!task.same_gpus) field("reachable", task.reachable);
+  if (!task.same_cpus) field("cpus", task.cpus);
+  field("numa_nodes", task.numa_nodes);
+  field("findings", task.findings);
+}
+
+void describe_tasks(Fields& field, std::vector<TaskOffer>& tasks) {
+  std::vector<SentTask> sent;
+  for (const TaskOffer* before = nullptr; const TaskOffer& task : tasks) {
+    sent.push_back(
+        {task,
+         before != nullptr && task.gpus == before->gpus && task.reachable == before->reachable,
+         before != nullptr && task.cpus == before->cpus});
+    before = &task;
+  }
+  field("tasks", sent);
+  if (field.source() == nullptr) return;
+  tasks.assign(sent.begin(), sent.end());
+  for (size_t i = 1; i < tasks.size(); ++i) {
+    if (sent[i].same_gpus) tasks[i].gpus = tasks[i - 1].gpus;
+    if (sent[i].same_gpus) tasks[i].reachable = tasks[i - 1].reachable;
+    if (sent[i].same_cpus) tasks[i].cpus = tasks[i - 1].cpus;
+  }
+}
+
 }  // namespace
 
 void describe(Fields& field, AgentOffer& offer) {
@@ -120,7 +157,7 @@ void describe(Fields& field, AgentAssignment& assignment) {
   field("node_rank", assignment.node_rank);
   field("nodes", assignment.nodes);
   field("peer", assignment.peer);
-  field("tasks", assignment.tasks);
+  describe_tasks(field, assignment.tasks);
   field("first_task", assignment.first_task);
 }
 

@@ -30,7 +30,7 @@ size_t decode_name(const Json& json, const std::string& place,
 }
 
 std::string Fields::place_of(std::string_view key) const {
-  return place_.empty() ? std::string(key) : fmt::format("{}.{}", place_, key);
+  return place_.empty() ? std::string(key) : (place_ + '.').append(key);
 }
 
 }  // namespace gpulaunch

@@ -5,6 +5,7 @@
 #include <sys/un.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <csignal>
 #include <cstddef>
 
@@ -37,6 +38,19 @@ Descriptor announce(const std::string& prefix) {
   return socket;
 }
 
+// Reading this takes longer than all of a probe's other calls, and it asks three times for each
+// GPU. Another program may have made a context since it last asked.
+const std::string& socket_table() {
+  static const bool is_probe = std::string_view(program_invocation_short_name) == "gpulaunch-probe";
+  thread_local std::string table;
+  thread_local TimePoint read_at;
+  if (!is_probe || Clock::now() - read_at > std::chrono::milliseconds(20)) {
+    table = read_file("/proc/net/unix").value_or("");
+    read_at = Clock::now();
+  }
+  return table;
+}
+
 }  // namespace
 
 Descriptor announce_context(const std::string& uuid) { return announce(name_prefix(uuid)); }
@@ -44,13 +58,13 @@ Descriptor announce_context(const std::string& uuid) { return announce(name_pref
 Descriptor announce_work(const std::string& uuid) { return announce(work_prefix(uuid, 0)); }
 
 bool is_at_work(const std::string& uuid) {
-  const std::string table = read_file("/proc/net/unix").value_or("");
+  const std::string& table = socket_table();
   return contains(table, work_prefix(uuid, 0)) || contains(table, work_prefix(uuid, 1));
 }
 
 std::vector<int> pids_with_context(const std::string& uuid) {
   const std::string prefix = '@' + name_prefix(uuid);
-  const std::string table = read_file("/proc/net/unix").value_or("");
+  const std::string& table = socket_table();
   std::vector<int> pids;
   for (size_t at = 0; (at = table.find(prefix, at)) != std::string::npos;) {
     at += prefix.size();

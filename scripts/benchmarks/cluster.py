@@ -13,6 +13,8 @@ import subprocess
 import time
 from pathlib import Path
 
+from measure import BUILD, GPULAUNCH
+
 RUNS = 21
 SIZES = (64, 256, 1024)
 DEADLINE_S = 600
@@ -79,9 +81,8 @@ def time_whole_job(gpulaunch: str, agents: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("build", nargs="?", default="build", type=Path, help="the build folder")
-    build = parser.parse_args().build.resolve()
-    gpulaunch = str(build / "bin" / "gpulaunch")
+    parser.add_argument("--only-mpirun", action="store_true", help="an archive can run that part")
+    only_mpirun = parser.parse_args().only_mpirun
     print(f"{len(os.sched_getaffinity(0))} CPUs, load average {os.getloadavg()[0]:.1f}\n")
     print(
         "| Launcher | Tasks | `true`, ms | Through gpulaunch, ms | Added |\n|---|---|---|---|---|"
@@ -89,7 +90,9 @@ def main() -> None:
     open_mpi = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
     for mpirun in (open_mpi, ["mpirun.mpich"]):
         for tasks in (2, 4, 8) if shutil.which(mpirun[0]) else ():
-            compare_under(mpirun, gpulaunch, tasks)
+            compare_under(mpirun, GPULAUNCH, tasks)
+    if only_mpirun:
+        return
 
     print(
         "\n| Agents | Join and gather, s | All-gather, s | Leader, MiB "
@@ -97,11 +100,11 @@ def main() -> None:
     )
     print("|---|---|---|---|---|---|")
     for agents in SIZES:
-        seen = time_rendezvous(build / "tests" / "rendezvous", agents)
+        seen = time_rendezvous(BUILD / "tests" / "rendezvous", agents)
         print(
             f"| {agents} | {seen['rendezvous_s']:.2f} | {seen['all_gather_s']:.2f} "
             f"| {seen['leader_kib'] / 1024:.1f} | {seen['others_kib'] / 1024:.1f} "
-            f"| {time_whole_job(gpulaunch, agents):.1f} |"
+            f"| {time_whole_job(GPULAUNCH, agents):.1f} |"
         )
 
 

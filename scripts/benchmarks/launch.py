@@ -79,7 +79,7 @@ def main() -> int:
     print()
     print_heading("Target", "Measured", "Limit", "")
     met = [judge("--verify none, ms", unverified * 1000, 60)]
-    for name, limit in ((TORCHRUN, 0.4), (MINIMAL, 1.1)):
+    for name, limit in ((TORCHRUN, 0.25), (MINIMAL, 1.1)):
         peer = times.get(name)
         met.append(judge(f"verified launch / {name}", verified / peer if peer else None, limit))
     return 0 if all(met) else 1

@@ -16,6 +16,7 @@ struct OfferedGpu {
   int numa_node = -1;                // -1 if it is not known.
   std::vector<std::string> holders;  // Why it is busy, a line each.
   bool faulty = false;
+  bool operator==(const OfferedGpu&) const = default;
 };
 
 /// What one task may use. Tasks can differ in their masks, their cgroups and their CPUs.
