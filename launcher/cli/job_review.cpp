@@ -4,6 +4,7 @@
 #include "launcher/cluster/role.hpp"
 #include "launcher/cluster/sockets.hpp"
 #include "launcher/job/observed.hpp"
+#include "launcher/job/outer_start.hpp"
 #include "launcher/system/notices.hpp"
 #include "runtime/base/text.hpp"
 
@@ -43,15 +44,16 @@ void reject_too_many_ranks(const JobRequest& job) {
   if (agents && ranks > int64_t{*agents} * most_ranks_on_a_node) reject("-n", ranks);
 }
 
-bool chooses_nodes(const ClusterRequest& cluster) {
+/// The hosts that gpulaunch would start the job on, with --exclude applied if `excluding`.
+std::vector<std::string> hosts_to_choose_from(const JobRequest& job, bool excluding = true) {
+  const ClusterRequest& cluster = job.cluster;
   const Environment env = current_environment();
-  if (env.contains(hand_over_variable)) return true;
-  try {
-    return !cluster.standalone && !cluster.node_rank && !find_outer_task(env) &&
-           (cluster.hosts || cluster.hostfile || find_allocation(env, own_host_name()));
-  } catch (const Refusal&) {
-    return true;
-  }
+  if (cluster.spare_nodes == 0 && cluster.excluded_hosts.empty()) return {};
+  if (cluster.standalone || cluster.node_rank || find_outer_task(env)) return {};
+  std::vector<std::string> hosts = hosts_at_hand(hand_over_input(job, cluster, env));
+  std::erase_if(hosts,
+                [&](const std::string& host) { return excluding && is_excluded(cluster, host); });
+  return hosts;
 }
 
 // The tasks of an MPI program meet as nodes do, even on one node.
@@ -72,15 +74,25 @@ void warn_of_command_line(JobRequest& job, const Findings& found) {
 
 void review_job_options(const Invocation& invocation, JobRequest& job, IgnoreRules rules) {
   ClusterRequest& cluster = job.cluster;
+  bool maps_spares = false;
   if (job.command != "run") {
     // It is over in a moment, and is of all the nodes that there are.
     if (cluster.least_nodes && !cluster.node_rank) cluster.nodes.reset();
     cluster.least_nodes.reset();
+    const auto hosts = hosts_to_choose_from(job);
+    const int all = cluster.nodes.value_or(static_cast<int>(hosts.size()));
+    if (cluster.spare_nodes > 0 && !hosts.empty())
+      cluster.nodes = std::max(all - cluster.spare_nodes, 1);
+    maps_spares = hosts.empty() && !current_environment().contains(hand_over_variable);
     cluster.spare_nodes = 0;
   }
   reject_too_many_ranks(job);
   const bool would_meet = cluster.rendezvous || cluster.join_timeout || cluster.link_timeout;
   const bool shows_no_rank = job.output.shown_ranks && job.output.shown_ranks->empty();
+  const std::vector<std::string> all_hosts = hosts_to_choose_from(job, false);
+  const bool excludes_nothing = !cluster.excluded_hosts.empty() &&
+                                hosts_to_choose_from(job) == all_hosts &&
+                                !current_environment().contains(hand_over_variable);
   const IgnoreRules shared{
       {job.plan.no_gpu,
        "--visible --mask-format --bind=numa --gpus-per-rank=1 --oversubscribe --allow-busy --wait "
@@ -94,8 +106,13 @@ void review_job_options(const Invocation& invocation, JobRequest& job, IgnoreRul
        "in a job of one node"},
       {job.identity.max_restarts == 0 && !cluster.is_elastic(), "--restart-on",
        "without --max-restarts"},
-      {!cluster.excluded_hosts.empty() && !chooses_nodes(cluster), "--exclude",
+      {excludes_nothing && all_hosts.empty(), "--exclude",
        "where gpulaunch does not choose the nodes"},
+      {excludes_nothing, "--exclude", "here: it names none of the job's nodes", Severity::note},
+      {maps_spares, "--spare-nodes", "on plan, which maps all the nodes that were started",
+       Severity::note},
+      {!job.restarts.on_any && !job.restarts.on_machine && cluster.spare_nodes > 0, "--spare-nodes",
+       "once the ranks run, unless --restart-on has machine"},
       {job.command == "check" || job.command == "bench", "--master-port",
        "where no program is started"},
   };

@@ -99,7 +99,7 @@ Action define_plan(Options& options) {
          "--wait --wait-timeout --tag --no-tag --log-dir --show-ranks --grace --timeout "
          "--detach --name --timestamps --progress-timeout --progress --no-stacks "
          "--on-wrong-gpu --stall-timeout --watch-interval --profile --profile-ranks --gpu-metrics "
-         "--profile-dir --profile-arg --verify=ids --verify=all-reduce --restart-on --spare-nodes",
+         "--profile-dir --profile-arg --verify=ids --verify=all-reduce --restart-on",
          "on plan, which starts nothing", Severity::note},
     };
     review_job_options(invocation, command.job, settle_wrapping(invocation, command.job, rules));

@@ -264,8 +264,7 @@ Words srun_options(const HandOverInput& input, const TaskLayout& layout, Environ
               "--kill-on-bad-exit=0",
               input.request.is_elastic() ? "--wait=0" : "--wait=60",
               "--export=ALL"};
-  // A step with a dead node lasts until Slurm notices, so the next must not wait for it.
-  if (env.contains("SLURM_STEP_ID") || input.request.is_elastic()) words.emplace_back("--overlap");
+  if (env.contains("SLURM_STEP_ID") || input.follows_step) words.emplace_back("--overlap");
   if (input.request.is_elastic()) words.emplace_back("--no-kill");
   if (const auto excluded = hosts_excluded(input); !excluded.empty())
     words.push_back("--exclude=" + join(excluded, ","));

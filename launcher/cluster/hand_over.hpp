@@ -24,6 +24,7 @@ struct HandOverInput {
   std::string own_path;
   std::vector<std::string> command_line;  // All that followed "gpulaunch".
   bool is_root = false;
+  bool follows_step = false;  // One with a dead node lasts until Slurm notices.
   /// How many ranks this node would run. It loads the driver, so it is called only if need be.
   std::function<int()> count_local_ranks;
   /// The path of a program on PATH, and that path with its links resolved.

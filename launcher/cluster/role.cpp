@@ -60,8 +60,8 @@ void reject_contradictions(const ClusterRequest& request) {
                  "leave out --standalone: " + Fix::this_command({}, {"--standalone"}));
   }
   if (request.standalone && request.spare_nodes > 0) {
-    reject_usage("--standalone keeps the job on this node, so it can have no spare",
-                 Fix::this_command({}, {"--spare-nodes"}));
+    reject_usage("a job of one node can have no spare",
+                 "give --nnodes, which counts the spares too, and no --standalone");
   }
   if (!request.node_rank) return;
   if (has_hosts) {

@@ -43,7 +43,8 @@ std::vector<Device> allowed_gpus(const Observed& seen, PlanRequest request) {
 Finding no_spare_gpu(const BadParts& failed, size_t left, const Findings& refusals) {
   Finding finding{
       .id = "no-spare-gpu",
-      .summary = fmt::format("{} failed, and no free GPU can take its place", failed.text()),
+      .summary = fmt::format("{} failed, and no free GPU can take {} place", failed.text(),
+                             failed.gpus.size() == 1 ? "its" : "their"),
       .evidence = {fmt::format("{} left of those that the job may use there",
                                left == 1 ? "1 GPU is" : fmt::format("{} GPUs are", left))},
       .fix =

@@ -87,12 +87,13 @@ Next decide_next(const RestartPolicy& policy, const Attempt& attempt, const Atte
   next.keeps_gpus = false;
   if (!ended.started) return has_changed ? Next{next, "trying again" + change} : Next{};
   ++next.number;
-  if (ended.cause == FindingId("node-joined")) return {next, "restart, to take in a node"};
+  if (ended.cause == FindingId("node-joined")) return {next, "restart, since a node has joined"};
 
   const bool is_free = !policy.limit && policy.is_elastic && has_changed;
   const int limit = policy.limit.value_or(0);
   if (!is_free && attempt.restarts >= limit) {
-    if (!policy.limit || (limit == 0 && !policy.is_elastic)) return {};
+    if (limit == 0 && !policy.is_elastic) return {};
+    if (!policy.limit) return {.notice = "not restarted: that takes --max-restarts"};
     return {.notice = fmt::format("not restarted: --max-restarts {} allows no more", limit)};
   }
   if (!covers(policy, ended))

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 
 #include "runtime/base/text.hpp"
 #include "runtime/json/codec.hpp"
@@ -33,9 +34,10 @@ BadParts BadParts::add(const BadParts& more) {
 
 std::string BadParts::text() const {
   std::vector<std::string> names = hosts;
+  std::map<std::string, std::vector<std::string>> by_host;
   for (const auto& [device, host] : gpus)
-    names.push_back(
-        fmt::format("{} ({}) of {}", name_device(device), short_uuid(device.uuid), host));
+    by_host[host].push_back(fmt::format("{} ({})", name_device(device), short_uuid(device.uuid)));
+  for (const auto& [host, cards] : by_host) names.push_back(join(cards, ", ") + " of " + host);
   return join(names, " and ");
 }
 

@@ -139,6 +139,17 @@ def test_a_range_goes_on_with_fewer_and_takes_in_a_node_that_comes_back(
     assert report(gpulaunch)["bad_hosts"] == (["host1"] if how == signal.SIGKILL else [])
 
 
+def test_a_node_that_has_lost_a_gpu_does_not_come_back_smaller(gpulaunch, node):
+    first, second = [node(number, *JOB, nodes="1:2") for number in (0, 1)]
+    assert place(second).endswith("/4")
+    second.kill()
+    await_line(first, "restart")
+    finish(node(1, *JOB, nodes="1:2", gpus=1), status=125)
+    gpulaunch.write("end.1", "")
+    finish(first)
+    assert len(report(gpulaunch)["ranks"]) == 2
+
+
 def test_below_its_range_a_job_waits_for_a_node(gpulaunch, node, three):
     first, *lost = three(nodes="2:3")
     assert place(first) == "0 0/3"

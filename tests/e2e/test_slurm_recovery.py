@@ -74,6 +74,52 @@ def test_another_step_starts_without_the_lost_node(shell, launch, fault, victim)
     assert found["bad_hosts"] == [victim] and found["status"] == 0
 
 
+def test_mpirun_on_a_later_host_of_the_list_blames_the_right_one(shell):
+    shell.write("rank", RANK, True)
+    job = shell.begin(f"{LAUNCHES['mpirun']} --spare-nodes 1 {OPTIONS} ./rank", on="node3")
+    assert hosts(shell, 0, 2) == ["node1", "node2"]
+    kill_tasks(shell, "node1")
+    assert hosts(shell, 1, 2) == ["node3", "node2"]
+    shell.write("end.1", "")
+    shell.finish(job)
+    assert report(shell)["bad_hosts"] == ["node1"]
+
+
+def test_a_node_that_only_the_others_cannot_reach_is_replaced(shell):
+    job = begin(shell, f"{IN_SLURM} --spare-nodes 1 {OPTIONS} ./rank")
+    hosts(shell, 0, 2)
+    shell.cluster.nodes["node2"].sh("ip route add blackhole 10.77.0.1")
+    try:
+        assert hosts(shell, 1, 2) == ["node1", "node3"]
+    finally:
+        shell.cluster.nodes["node2"].sh("ip route del blackhole 10.77.0.1")
+    shell.write("end.1", "")
+    shell.finish(job)
+    assert report(shell)["bad_hosts"] == ["node2"]
+
+
+def test_a_node_that_spoils_only_the_whole_jobs_all_reduce_is_replaced(shell):
+    fault = {"call": "ncclAllReduce", "wrong_data": True, "min_ranks": 3}
+    shell.cluster.describe("node2", faults=[fault])
+    shell.write("end.0", "")
+    shell.finish(begin(shell, f"{IN_SLURM} --spare-nodes 1 --report r.json ./rank"))
+    assert hosts(shell, 0, 4)[::2] == ["node1", "node3"] and report(shell)["bad_hosts"] == ["node2"]
+
+
+def test_a_time_limit_during_recovery_blames_no_healthy_node(shell):
+    job = begin(shell, f"{IN_SLURM} --spare-nodes 1 --timeout 3 {OPTIONS} ./rank")
+    hosts(shell, 0, 2)
+    shell.cluster.head.cut(shell.cluster.nodes["node2"])
+    shell.finish(job, status=124)
+    assert report(shell)["bad_hosts"] == ["node2"]
+
+
+def test_plan_leaves_the_spares_out(shell):
+    line = f"{IN_SLURM} plan --json --spare-nodes 1"
+    ranks = json.loads(shell.finish(begin(shell, line)).stdout)["ranks"]
+    assert [rank["host"] for rank in ranks] == ["node1", "node1", "node2", "node2"]
+
+
 def test_tasks_that_the_user_has_started_go_on_in_their_step(shell):
     job = begin(shell, f"{LAUNCHES['tasks']} --nnodes 2:3 {OPTIONS} ./rank")
     assert hosts(shell, 0, 3) == ["node1", "node2", "node3"]
@@ -113,6 +159,7 @@ def test_a_step_that_is_cancelled_is_not_started_again(shell, name, status):
     shell.run(f"scancel --signal={name} $(squeue -ho %i).0")
     shell.finish(job, status=status)
     assert not list(shell.folder.glob("at.1.*")) and report(shell)["bad_hosts"] == []
+    assert [attempt["ending"] for attempt in report(shell)["attempts"]] == ["interrupted"]
 
 
 def test_the_example_script_passes_the_time_limits_warning_on(shell):

@@ -1,11 +1,12 @@
 #include "launcher/job/elastic/coordinator.hpp"
 
 #include <algorithm>
-#include <tuple>
+#include <map>
 #include <utility>
 
-#include "launcher/job/launch.hpp"
+#include "launcher/job/agent.hpp"
 #include "launcher/system/secret.hpp"
+#include "runtime/base/text.hpp"
 
 namespace gpulaunch {
 namespace {
@@ -13,7 +14,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration time_to_end_ranks = 30s;  // Beyond the grace.
-constexpr Duration time_to_kill_all = 500ms;
 constexpr Duration time_to_write_report = 10s;
 
 }  // namespace
@@ -48,7 +48,17 @@ void Coordinator::run_attempts() {
   for (Attempt attempt;;) {
     run_members(attempt);
     Findings untold;
-    const AttemptRecord ended = judge(attempt, untold);
+    AttemptRecord ended{attempt.number, {Ending::stopped, exit_status::refused}};
+    ended.started = started_.has_value();
+    if (started_) ended.outcome.elapsed = Clock::now() - *started_;
+    try {
+      judge(ended, untold);
+    } catch (const Refusal& end) {
+      if (end.status() > exit_status::signal_base) ended.outcome.ending = Ending::interrupted;
+      ended.outcome.status = end.status();
+      if (ended.started) add_attempt(record, ended);
+      throw;
+    }
     add_attempt(record, ended);
 
     const Next next = decide_next(request_.restarts, attempt, ended);
@@ -57,7 +67,7 @@ void Coordinator::run_attempts() {
       append(untold, next.findings);
       throw Refusal(untold, ended.outcome.status);
     }
-    roster_.say("", untold);
+    roster_.say("", while_going_on(untold));
     roster_.say(next.notice + roster_.renew_members());
     attempt = *next.attempt;
     attempt.keeps_gpus = false;  // A member may be new, or have another place.
@@ -65,7 +75,7 @@ void Coordinator::run_attempts() {
 }
 
 void Coordinator::run_members(const Attempt& attempt) {
-  const std::vector<Member>& members = roster_.members;
+  const std::vector<Member>& members = roster_.members();
   const auto any_member = [&](auto is_it) {
     return std::ranges::any_of(members, [&](const Member& member) {
       const PoolNode* node = pool_.find(member.number);
@@ -77,14 +87,15 @@ void Coordinator::run_members(const Attempt& attempt) {
     return node.report && !node.report->attempt;
   };
   const auto is_broken = [&] {
-    return !roster_.lost_members.empty() || any_member(has_refused) ||
+    return roster_.losses().any() || any_member(has_refused) ||
            (steps_ != nullptr && steps_->has_ended());
   };
   started_.reset();
   is_growing_ = false;
-  bad_hosts_before_ = record.bad.hosts.size();
-  for (const Member& member : members) pool_.nodes.at(member.number).report.reset();
-  std::ignore = time_left(request_, roster_.deadline);
+  for (const Member& member : members) {
+    pool_.nodes.at(member.number).report.reset();
+    pool_.nodes.at(member.number).running_ranks.reset();
+  }
 
   const std::string cluster_name = random_token();
   order_work(0, attempt, cluster_name, std::nullopt);
@@ -95,7 +106,6 @@ void Coordinator::run_members(const Attempt& attempt) {
 
   roster_.wait([&] {
     note_start();
-    roster_.look_after_nodes();
     is_growing_ = started_ && roster_.could_grow() &&
                   !any_member([](const PoolNode& node) { return node.report.has_value(); });
     return is_growing_ || is_broken() || !any_member(works);
@@ -111,57 +121,53 @@ void Coordinator::run_members(const Attempt& attempt) {
     const std::string name = NodePool::name(member.number, node->host);
     pool_.drop(member.number, stuck_agent(name, "ending its ranks", patience, {node->host}), true);
   }
-  // A node's processes are killed one after another, and so are the tasks of a cancelled step.
   const bool rank_was_killed = any_member([](const PoolNode& node) {
     return node.report && node.report->attempt &&
            node.report->attempt->cause == FindingId("killed-from-outside");
   });
-  roster_.wait([&] { return !rank_was_killed || !roster_.lost_members.empty(); }, time_to_kill_all);
-  const bool may_be_cancelled =
-      steps_ != nullptr && !roster_.is_step_broken() && !roster_.lost_members.empty();
-  roster_.wait([&] { return !may_be_cancelled || pool_.nodes.empty(); }, time_to_kill_all);
+  roster_.wait([&] { return !rank_was_killed || roster_.losses().any(); }, time_to_kill_all);
+  if (steps_ != nullptr) steps_->has_ranks = false;
 }
 
 void Coordinator::order_work(size_t index, const Attempt& attempt, const std::string& cluster_name,
                              const std::optional<LeaderAddress>& leader) {
-  const Member& member = roster_.members[index];
+  const Member& member = roster_.members()[index];
   Order order = roster_.make_order(Order::Kind::work);
   if (steps_ != nullptr ? index == 0 : member.number == 0) add_history(order);
   order.ranks = member.ranks;
   order.attempt = attempt;
   order.index = static_cast<int>(index);
-  order.size = static_cast<int>(roster_.members.size());
+  order.size = static_cast<int>(roster_.members().size());
   order.cluster_name = cluster_name;
   order.leader = leader;
   order.run_id = request_.identity.run_id;
-  if (roster_.deadline) order.time_left_s = to_seconds(*roster_.deadline - Clock::now());
+  if (roster_.deadline()) order.time_left_s = to_seconds(*roster_.deadline() - Clock::now());
   pool_.order(member.number, order);
 }
 
 void Coordinator::note_start() {
-  bool has_started = false;
-  for (Member& member : roster_.members) {
+  const auto runs = [this](const Member& member) {
     const PoolNode* node = pool_.find(member.number);
-    if (node == nullptr || !node->running_ranks || !(node->task || node->report)) continue;
-    member.ranks = node->running_ranks;
-    has_started = true;
-  }
-  if (!has_started || started_) return;
+    return node != nullptr && node->running_ranks;
+  };
+  if (std::ranges::none_of(roster_.members(), runs)) return;
+  roster_.note_start();
+  if (started_) return;
   started_ = Clock::now();
-  roster_.check_spares();
   if (failed_) add_time_lost(record, *started_ - *failed_);
   failed_.reset();
-  if (request_.timeout && !roster_.deadline) roster_.deadline = *started_ + *request_.timeout;
-  if (steps_ != nullptr) record_running({.simulated = record.simulated});
+  if (steps_ == nullptr) return;
+  steps_->has_ranks = true;
+  record_running({.simulated = record.simulated});
 }
 
 /// Ends the job for a signal, or adds the nodes that it takes out of the job to those `gone`.
 void Coordinator::take_signals(std::vector<Departure>& gone,
                                const std::optional<AttemptRecord>& verdict) {
-  for (const Member& member : roster_.members) {
+  for (const Member& member : roster_.members()) {
     const PoolNode* node = pool_.find(member.number);
     const int signal = node != nullptr && node->report ? node->report->signal : 0;
-    if (signal == 0 || roster_.is_step_broken()) continue;
+    if (signal == 0 || roster_.losses().is_step_ending()) continue;
     const std::string name = NodePool::name(member.number, node->host);
     gone.push_back({member.number, node->host, interrupted_agent(name, signal, {node->host}),
                     signal, false, node->reported});
@@ -173,32 +179,40 @@ void Coordinator::take_signals(std::vector<Departure>& gone,
     if (node.signal != 0 && !roster_.may_leave(node.number))
       end = {exit_status::signal_base + node.signal, {node.finding}};
   }
-  if (steps_ != nullptr && end.status == 0 && (!verdict || has_failed(verdict->outcome))) {
-    const bool all_killed = pool_.nodes.empty() && !roster_.is_step_broken() &&
-                            std::ranges::none_of(gone, &Departure::was_silent);
-    if (all_killed ||
-        (!verdict && (steps_->signal() != 0 || (steps_->has_ended() && gone.empty())))) {
-      // The step was ended as a whole, which says nothing against its nodes.
-      record.bad.hosts.resize(bad_hosts_before_);
-      throw Refusal(Findings{}, steps_->finish(time_to_end_ranks));
-    }
-  }
   if (end.status == 0) return;
-  if (!verdict) throw Refusal(end.findings, end.status);
-  add_attempt(record, *verdict);
-  throw Refusal(Findings{}, verdict->outcome.status);
+  throw verdict ? Refusal(Findings{}, verdict->outcome.status) : Refusal(end.findings, end.status);
 }
 
-/// What the members' reports come to. `untold` gets the findings that no leader has printed.
-AttemptRecord Coordinator::judge(const Attempt& attempt, Findings& untold) {
+/// The members that the others, or the verification, blame for a refusal.
+std::vector<std::string> Coordinator::find_suspects() {
+  std::map<std::vector<std::string>, int> votes;
+  for (const Member& member : roster_.members()) {
+    const PoolNode* node = pool_.find(member.number);
+    if (node == nullptr || !node->report) continue;
+    for (const Finding& finding : node->report->findings) {
+      const std::string_view id = finding.id.name();
+      const bool can_blame = id.starts_with("verify-") || is_one_of(id, "node-lost node-stuck");
+      // A node that is cut off from the others blames the leader, which settles a tie.
+      if (can_blame && finding.hosts && finding.severity == Severity::error)
+        votes[*finding.hosts] += member == roster_.members().front() ? 3 : 2;
+    }
+  }
+  const auto most =
+      std::ranges::max_element(votes, {}, [](const auto& vote) { return vote.second; });
+  return most != votes.end() ? most->first : std::vector<std::string>{};
+}
+
+/// Reads the members' reports into `ended`. `untold` gets the findings that no leader has printed.
+void Coordinator::judge(AttemptRecord& ended, Findings& untold) {
   std::optional<AttemptRecord> verdict;
   NodeReport refusal{.status = exit_status::refused};
+  BadParts left_out;
   TimePoint failed = failed_.value_or(Clock::now());
-  for (const Member& member : roster_.members) {
+  for (const Member& member : roster_.members()) {
     const PoolNode* node = pool_.find(member.number);
     if (node == nullptr || !node->report) continue;
     const NodeReport& report = *node->report;
-    roster_.left_out.add(record.bad.add(report.bad));
+    left_out.add(record.bad.add(report.bad));
     failed = std::min(failed, node->reported - from_seconds(report.since_failure_s));
     if (report.attempt && !verdict) {
       verdict = report.attempt;
@@ -207,16 +221,17 @@ AttemptRecord Coordinator::judge(const Attempt& attempt, Findings& untold) {
     if (!report.attempt && !has_error(refusal.findings) && !report.findings.empty())
       refusal = report;
   }
-  std::vector<Departure> gone = std::exchange(roster_.lost_members, {});
-  if (verdict && verdict->outcome.ending == Ending::success) return *verdict;
-  take_signals(gone, verdict);
+  if (verdict) ended = *verdict;
+  if (ended.outcome.ending == Ending::success) return;
 
-  AttemptRecord ended =
-      verdict.value_or(AttemptRecord{attempt.number, {Ending::stopped, exit_status::refused}});
-  ended.started = verdict || started_;
-  if (!verdict && started_) ended.outcome.elapsed = Clock::now() - *started_;
+  auto [gone, step_was_ended] = roster_.take_losses();
+  take_signals(gone, verdict);
+  if (steps_ != nullptr && has_failed(ended.outcome) &&
+      (step_was_ended || (!verdict && gone.empty() && steps_->has_ended()))) {
+    end_with_step(*steps_);
+  }
   for (const Departure& node : gone) {
-    roster_.left_out.add({.hosts = {node.host}});
+    left_out.add({.hosts = {node.host}});
     failed = std::min(failed, node.last_heard);
     if (node.signal == 0 || !verdict) untold.push_back(node.finding);
   }
@@ -227,6 +242,7 @@ AttemptRecord Coordinator::judge(const Attempt& attempt, Findings& untold) {
     ended.set_cause(gone.front().finding.id);
     ended.cause_class = FindingClass::machine;
   } else if (!verdict && is_growing_) {
+    ended.outcome.status = 0;
     ended.set_cause("node-joined");
   } else if (!verdict) {
     untold = refusal.findings;
@@ -234,13 +250,16 @@ AttemptRecord Coordinator::judge(const Attempt& attempt, Findings& untold) {
     if (refusal.status != exit_status::refused || error == untold.end())
       throw Refusal(untold, refusal.status);
     ended.set_cause(error->id);
-    if (!ended.started) roster_.find_bad_nodes(refusal.suspects);
-    // Each node that is left out has been named with its own findings.
-    if (!roster_.left_out.hosts.empty() && refusal.suspects.empty()) untold.clear();
+    const std::vector<std::string> suspects = find_suspects();
+    if (!ended.started) left_out.add(roster_.check_all_nodes());
+    if (left_out.hosts.empty()) {
+      left_out.add(roster_.leave_out_suspects(suspects));
+    } else {
+      untold.clear();  // Each of those has been named with its own findings.
+    }
   }
   if (started_ || failed_) failed_ = failed;
-  ended.left_out = std::exchange(roster_.left_out, {});
-  return ended;
+  ended.left_out = left_out;
 }
 
 void Coordinator::add_history(Order& order) const {
@@ -250,12 +269,12 @@ void Coordinator::add_history(Order& order) const {
 }
 
 void Coordinator::announce_end(const Abort& end) {
-  const bool is_whole = roster_.is_step_whole();
+  const bool is_whole = roster_.has_all_nodes();
   pool_.stop_accepting();
   int reporter = pool_.nodes.empty() ? 0 : pool_.nodes.begin()->first;
-  if (steps_ != nullptr && !roster_.members.empty() &&
-      pool_.nodes.contains(roster_.members[0].number))
-    reporter = roster_.members[0].number;
+  if (steps_ != nullptr && !roster_.members().empty() &&
+      pool_.nodes.contains(roster_.members()[0].number))
+    reporter = roster_.members()[0].number;
 
   Order order = roster_.make_order(Order::Kind::end);
   order.status = end.status;
@@ -265,7 +284,7 @@ void Coordinator::announce_end(const Abort& end) {
   }
   pool_.flush();
   add_history(order);
-  is_reported = pool_.nodes.contains(reporter) && !roster_.is_step_broken();
+  is_reported = pool_.nodes.contains(reporter) && !roster_.losses().is_step_ending();
   if (is_reported) pool_.order(reporter, order);
   pool_.flush();
 

@@ -26,7 +26,8 @@ class Coordinator {
   void order_work(size_t index, const Attempt& attempt, const std::string& cluster_name,
                   const std::optional<LeaderAddress>& leader);
   void note_start();
-  AttemptRecord judge(const Attempt& attempt, Findings& untold);
+  void judge(AttemptRecord& ended, Findings& untold);
+  std::vector<std::string> find_suspects();
   void take_signals(std::vector<Departure>& gone, const std::optional<AttemptRecord>& verdict);
   void add_history(Order& order) const;
   void announce_end(const Abort& end);
@@ -39,7 +40,6 @@ class Coordinator {
   TimePoint began_ = Clock::now();
   std::optional<TimePoint> failed_;   // Since when no work is done.
   std::optional<TimePoint> started_;  // This attempt's ranks.
-  size_t bad_hosts_before_ = 0;
   bool is_growing_ = false;
 };
 

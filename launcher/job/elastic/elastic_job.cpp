@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "launcher/cluster/sockets.hpp"
 #include "launcher/job/elastic/coordinator.hpp"
 #include "launcher/job/elastic/elastic_node.hpp"
 #include "launcher/job/outer_start.hpp"
@@ -88,16 +89,21 @@ std::optional<int> hand_over_in_steps(JobRequest& request, Role role) {
                          [&] { return coordinate_steps(request, role, hosts, counts); });
 }
 
-void join_step(const std::string& text, Rendezvous& rendezvous) {
+/// Neither Slurm nor Open MPI need number its tasks in the order of the list of hosts.
+size_t find_own_place(const std::vector<std::string>& hosts, const OuterTask& task) {
+  const auto slurm_name = lookup(current_environment(), "SLURMD_NODENAME");
+  const std::string own =
+      task.launcher == Launcher::srun ? slurm_name.value_or("") : own_host_name();
+  auto found = std::ranges::find_if(hosts, [&](const std::string& host) {
+    return short_host_name(host) == short_host_name(own);
+  });
+  if (found == hosts.end()) found = std::ranges::find_if(hosts, is_this_node);
+  return static_cast<size_t>(found != hosts.end() ? found - hosts.begin() : task.rank);
+}
+
+void join_step(const std::string& text, const OuterTask& task, Rendezvous& rendezvous) {
   auto step = decode_text<StepEnvironment>(text);
-  // Slurm numbers the tasks in an order of its own.
-  const std::string name = lookup(current_environment(), "SLURMD_NODENAME").value_or("");
-  const auto named = std::ranges::find(step.hosts, name);
-  const bool is_srun =
-      lookup(current_environment(), "SLURM_PROCID") == std::to_string(rendezvous.index);
-  const auto task =
-      is_srun && named != step.hosts.end() ? named - step.hosts.begin() : rendezvous.index;
-  rendezvous.index = step.numbers.at(static_cast<size_t>(task));
+  rendezvous.index = step.numbers.at(find_own_place(step.hosts, task));
   rendezvous.job = step.job;
   rendezvous.secret = step.coordinator.secret = step.secret;
   rendezvous.leader = step.coordinator;
@@ -135,7 +141,7 @@ std::optional<int> run_elastic_job(JobRequest& request) {
   }
   const NodeCounts counts =
       step ? NodeCounts{} : count_working_nodes(cluster, role.rendezvous.size);
-  if (step) join_step(*step, role.rendezvous);
+  if (step && role.task) join_step(*step, *role.task, role.rendezvous);
   role.rendezvous.shape = shape_of(cluster);
   cluster.node_rank = role.by_hand ? std::optional(role.rendezvous.index) : std::nullopt;
   // Any node may come to lead, and the coordinator keeps the port of the rendezvous.

@@ -179,7 +179,6 @@ class ElasticNode {
     NodeReport report;
     AttemptEvents events;
     JobRecord record = record_;
-    record.verification.reset();
     try {
       form_cluster(order);
       report.attempt = take_part(order, events, record);
@@ -200,7 +199,6 @@ class ElasticNode {
     cancellation_.reset();
     report.signal = events.signal;
     report.bad = record.bad;
-    if (record.verification) report.suspects = record.verification->exclude_hosts;
     if (events.failed) report.since_failure_s = to_seconds(Clock::now() - *events.failed);
     if (order.kind == Order::Kind::work) record_ = std::move(record);
     return report;

@@ -22,6 +22,7 @@ constexpr Duration time_for_guard = std::chrono::milliseconds(100);
 bool NodePool::open(Rendezvous rendezvous) {
   server_.reset();
   nodes.clear();
+  joined.clear();
   rendezvous_ = std::move(rendezvous);
   server_ = RendezvousServer::start(
       loop_, rendezvous_,
@@ -41,6 +42,7 @@ void NodePool::admit(int number, Link link) {
   keep_alive(
       loop_, *link.channel, timeout,
       {[this, number](const wire::Message& message) { receive(number, message); }, on_closed});
+  joined.insert(number);
   nodes[number] = {std::move(link.channel),
                    known_hosts.contains(number) ? known_hosts[number] : link.host};
 }

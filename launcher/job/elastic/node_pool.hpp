@@ -61,6 +61,7 @@ class NodePool {
   [[nodiscard]] size_t events() const { return events_; }
 
   std::map<int, PoolNode> nodes;
+  std::set<int> joined;                    // Since `open`, whether or not they are still there.
   std::vector<Departure> departures;       // For the coordinator to take.
   std::map<int, std::string> known_hosts;  // As the outer launcher calls them.
 

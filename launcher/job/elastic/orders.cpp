@@ -34,7 +34,6 @@ void describe(Fields& field, NodeReport& report) {
   field("findings", report.findings);
   field("signal", report.signal);
   field("bad", report.bad);
-  field("suspects", report.suspects);
   field("since_failure_s", report.since_failure_s);
 }
 

@@ -48,7 +48,6 @@ struct NodeReport {
   Findings findings;                     // The refusal's, or those that the leader has told.
   int signal = 0;                        // That this node itself has had.
   BadParts bad;
-  std::vector<std::string> suspects;  // The hosts that the verification has blamed.
   double since_failure_s = 0;
 };
 

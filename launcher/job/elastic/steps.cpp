@@ -6,6 +6,8 @@
 
 #include "launcher/cluster/role.hpp"
 #include "launcher/job/outer_start.hpp"
+#include "launcher/system/notices.hpp"
+#include "launcher/system/process/process_tree.hpp"
 #include "launcher/system/secret.hpp"
 #include "launcher/system/supervisor/guard.hpp"
 #include "runtime/base/files.hpp"
@@ -46,6 +48,7 @@ void Steps::start(const std::vector<int>& numbers, NodePool& pool) {
   env[coordinator_variable] = encode(step).compact();
   HandOverInput input = hand_over_input(request_, nodes, env);
   input.ranks.reset();
+  input.follows_step = launcher_ != 0;
   for (const std::string& host : hosts_at_hand(input)) {
     if (std::ranges::count(step.hosts, host) == 0) nodes.excluded_hosts.push_back(host);
   }
@@ -86,7 +89,10 @@ void Steps::on_signal(const signalfd_siginfo& info) {
   }
   // Whoever signals all of a job's processes finds the guard too.
   const bool is_passed_on = static_cast<pid_t>(info.ssi_pid) == guard_pid() || signal == SIGTERM;
-  if (is_passed_on && launcher_ != 0 && !status_) ::kill(launcher_, signal);
+  if (is_passed_on && !has_ranks && std::ranges::count(user_signals(), signal) > 0) {
+    tell("gpulaunch: " + signal_name(signal) + " is not passed on, since no rank is running\n");
+  } else if (is_passed_on && launcher_ != 0 && !status_)
+    ::kill(launcher_, signal);
 }
 
 }  // namespace gpulaunch

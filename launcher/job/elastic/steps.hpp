@@ -28,6 +28,9 @@ class Steps {
   /// Counts the signals, by which alone those change.
   [[nodiscard]] size_t events() const { return events_; }
 
+  /// Without ranks, a signal that is meant for the program could only kill a task that starts.
+  bool has_ranks = false;
+
  private:
   void on_signal(const signalfd_siginfo& info);
 
