@@ -20,7 +20,9 @@ void Losses::add(const Departure& node, bool ends_attempt) {
   if (node.signal == 0 && steps_ != nullptr && steps_->ends_with_any_task()) is_step_ending_ = true;
   if (ends_attempt || is_step_ending_) {
     members_.push_back(node);
-  } else if (node.signal == 0) {
+  } else if (node.signal != 0) {
+    survivors_.insert(node.number);
+  } else {
     spares_.push_back(node);
     const Duration pause = node.was_silent ? 4 * time_to_kill_all : time_to_kill_all;
     pause_ = loop_.after(pause, [this] {
@@ -40,6 +42,12 @@ void Losses::blame_spares() {
 
 Losses::Batch Losses::take() {
   Batch batch{std::exchange(members_, {})};
+  // mpirun's signal to the others may be heard of before the death that has caused it.
+  std::erase_if(batch.nodes, [this](const Departure& node) {
+    if (!is_step_ending_ || node.signal == 0) return false;
+    survivors_.insert(node.number);
+    return true;
+  });
   std::vector<Departure> all = batch.nodes;
   all.insert(all.end(), spares_.begin(), spares_.end());
   const auto has_closed = [](const Departure& node) {

@@ -121,7 +121,8 @@ Finding NodePool::never_joined(const std::vector<int>& numbers) const {
   const std::string missing =
       fmt::format("node{} {}{}", numbers.size() == 1 ? "" : "s", format_ranges(numbers),
                   hosts.empty() ? "" : " (" + name_hosts(hosts) + ")");
-  return server_->never_joined(missing, static_cast<int>(nodes.size()), hosts);
+  return server_->never_joined(
+      missing, static_cast<int>(rendezvous_.endpoint ? nodes.size() : joined.size()), hosts);
 }
 
 }  // namespace gpulaunch

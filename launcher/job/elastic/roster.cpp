@@ -80,7 +80,7 @@ void Roster::look_after_nodes() {
     const NodeReport report = *node->report;
     record_.bad.add(report.bad);
     if (report.signal != 0) {
-      leave_out(number, report.status, {});
+      if (steps_ == nullptr) leave_out(number, report.status, {});
     } else if (report.status != 0) {
       reject_node(number, report.findings);
     } else if (!request_.output.quiet) {

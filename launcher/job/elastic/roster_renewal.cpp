@@ -99,6 +99,7 @@ void Roster::renew_step() {
     Finding missing = pool_.never_joined(absent);
     if (pool_.joined.empty()) throw Refusal(missing);
     missing.summary = name_hosts(missing.hosts.value_or(Hosts{})) + " did not join its step";
+    missing.fix = "tell the administrator";
     record_.bad.add({.hosts = missing.hosts.value_or(Hosts{})});
     say("", {missing});
   }
