@@ -76,6 +76,7 @@ void verify_launch(const Agent& agent, const Placement& placed, const Launch& la
   const OutputRequest& output = agent.request.output;
   record_mapping(agent.request, placed, launch, record);
   VerifyRequest how = verify_request(agent, placed.seen);
+  how.is_launch = true;
   how.total_timeout = time_left(agent.request, deadline);
   Environment env = placed.seen.env;
   for (const auto& [name, value] : placed.seen.program.env) {

@@ -38,6 +38,7 @@ verifier::Task task_for(const RankPlan& rank, const VerifierLaunch& launch, cons
                       .ids_only = trial.ids_only,
                       .time_nvml = trial.time_nvml,
                       .judges_bandwidth = trial.judges_bandwidth,
+                      .is_launch = trial.is_launch,
                       .nccl_path = launch.nccl_path,
                       .sweep = trial.sweep,
                       .deep = trial.deep};
@@ -93,6 +94,8 @@ Reports run_own_ranks(const VerifierLaunch& launch, StoreServer& store, const Tr
   JobSpec spec{
       .env = launch.env, .world_size = launch.plan.world_size, .internal = true, .grace = 1s};
   spec.env["GPULAUNCH_STORE"] = store.address();
+  // It has one stream, and a context with fewer work queues is quicker to make and to end.
+  if (trial.is_launch) spec.env.emplace("CUDA_DEVICE_MAX_CONNECTIONS", "1");
   for (const RankPlan& rank : launch.plan.ranks) {
     const verifier::Task task = task_for(rank, launch, trial, name);
     if (task.groups.empty()) continue;

@@ -34,6 +34,7 @@ void describe(Fields& field, Trial& trial) {
   field("ids_only", trial.ids_only);
   field("time_nvml", trial.time_nvml);
   field("judges_bandwidth", trial.judges_bandwidth);
+  field("is_launch", trial.is_launch);
   field("nccl_switch", trial.nccl_switch);
   field("sweep", trial.sweep);
   field("deep", trial.deep);
@@ -61,6 +62,7 @@ Trial TrialRunner::first_trial() const {
               .ids_only = request.level == VerifyLevel::ids,
               .time_nvml = request.preflight,
               .judges_bandwidth = request.min_bus_gbps.has_value(),
+              .is_launch = request.is_launch,
               .purpose = "verifying"};
   if (request.timeout) {
     trial.start_timeout_s = trial.collective_timeout_s = to_seconds(*request.timeout);

@@ -33,6 +33,7 @@ struct Trial {
   bool ids_only = false;
   bool time_nvml = false;
   bool judges_bandwidth = false;  // Against a limit, so a large size is reached whatever it costs.
+  bool is_launch = false;
   std::optional<size_t> nccl_switch;  // Its place in nccl_switches().
   std::optional<verifier::Sweep> sweep;
   std::optional<verifier::DeepTest> deep;

@@ -23,6 +23,7 @@ struct VerifyRequest {
   NcclChoice nccl;                        // From ProgramFacts.
   std::optional<double> min_bus_gbps;
   bool preflight = false;  // For `check`: it also looks into a bandwidth that is merely low.
+  bool is_launch = false;  // For `run`: a job waits for it.
   std::vector<std::string> skipped_ids;
   Cluster* cluster = nullptr;  // If other agents take part, which must all make the same call.
 };

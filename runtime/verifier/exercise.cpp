@@ -95,9 +95,10 @@ void exercise_group(const nccl::Api& nccl, Workspace& workspace, GroupExchange& 
     run_sweep(communicator, progress, *sweep, exchange.size());
   } else {
     const uint64_t limit = size_limit(workspace.free_bytes(), exercise.sharers);
-    grow_sizes(
-        communicator, exchange, progress,
-        {.limit_bytes = agree_on_limit(exchange, limit), .least_bytes = exercise.least_bytes});
+    grow_sizes(communicator, exchange, progress,
+               {.limit_bytes = agree_on_limit(exchange, limit),
+                .least_bytes = exercise.least_bytes,
+                .budget = exercise.is_launch ? launch_budget : preflight_budget});
   }
   progress.finish_group();
   exchange.barrier();

@@ -106,6 +106,7 @@ State do_task(const Task& task, Progress& progress) {
                    {.sweep = task.sweep,
                     .sharers = task.sharers,
                     .least_bytes = task.judges_bandwidth ? judged_bytes : 0,
+                    .is_launch = task.is_launch,
                     .is_last = at + 1 == exchanges.size()});
   }
   return State::done;

@@ -17,7 +17,7 @@ std::optional<uint64_t> next_size(const SizingState& state) {
     const uint64_t bytes = std::min(state.last_bytes * growth, state.limit_bytes);
     if (bytes <= state.last_bytes) break;
     const auto factor = static_cast<int>(bytes / state.last_bytes);
-    if (state.spent + state.last_took * factor <= sizing_budget) return bytes;
+    if (state.spent + state.last_took * factor <= state.budget) return bytes;
   }
   return state.last_bytes < least ? std::optional(least) : std::nullopt;
 }

@@ -11,7 +11,9 @@ inline constexpr uint64_t latency_bytes = 8;
 inline constexpr uint64_t largest_bytes = uint64_t{256} << 20;
 /// Large enough for a link to show most of its bandwidth.
 inline constexpr uint64_t judged_bytes = uint64_t{64} << 20;
-inline constexpr Duration sizing_budget = std::chrono::milliseconds(300);
+inline constexpr Duration preflight_budget = std::chrono::milliseconds(300);
+/// Enough to reach the largest size over NVLink, or over PCIe with P2P.
+inline constexpr Duration launch_budget = std::chrono::milliseconds(80);
 
 struct SizingState {
   uint64_t last_bytes = 0;
@@ -19,6 +21,7 @@ struct SizingState {
   Duration spent{};
   uint64_t limit_bytes = largest_bytes;
   uint64_t least_bytes = 0;  // Reached whatever the budget says.
+  Duration budget = preflight_budget;
 };
 
 /// The next size to measure, or nothing if a larger one would not fit the memory or the budget.

@@ -97,6 +97,7 @@ void describe(Fields& field, Task& task) {
   field("ids_only", task.ids_only);
   field("time_nvml", task.time_nvml);
   field("judges_bandwidth", task.judges_bandwidth);
+  field("is_launch", task.is_launch);
   field("nccl_path", task.nccl_path);
   field("sweep", task.sweep);
   field("deep", task.deep);

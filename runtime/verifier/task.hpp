@@ -79,7 +79,8 @@ struct Task {
   bool ids_only = false;
   bool time_nvml = false;
   bool judges_bandwidth = false;
-  std::string nccl_path;  // Empty leaves the choice to the dynamic loader.
+  bool is_launch = false;  // A job waits for it.
+  std::string nccl_path;   // Empty leaves the choice to the dynamic loader.
   std::optional<Sweep> sweep;
   std::optional<DeepTest> deep;
 };

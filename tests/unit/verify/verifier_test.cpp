@@ -69,6 +69,7 @@ TEST(Sizing, AFastLinkReachesTheLargestSizeInThreeSteps) {
 
 TEST(Sizing, ASlowLinkStopsWithinTheBudgetButNeverBeforeOneMebibyte) {
   EXPECT_EQ(next_size({16 * mib, 40ms, 80ms}), 64 * mib);
+  EXPECT_EQ(next_size({16 * mib, 40ms, 80ms, largest_bytes, 0, launch_budget}), std::nullopt);
   EXPECT_EQ(next_size({64 * mib, 140ms, 220ms}), std::nullopt);
   EXPECT_EQ(next_size({latency_bytes, 5s, 5s}), mib);
 }
