@@ -16,6 +16,10 @@ if(PROJECT_IS_TOP_LEVEL)
     if(CMAKE_BUILD_TYPE STREQUAL Release AND CMAKE_CXX_COMPILER_ID STREQUAL GNU AND
         NOT CMAKE_CXX_FLAGS MATCHES "(^| )-g")
       add_compile_options("SHELL:-Xpreprocessor -P")
+      # With a plain -MD, ccache would restore the list of another copy's headers, and an edit here
+      # would rebuild nothing. In this spelling it leaves the list to the preprocessor.
+      string(JOIN " -Xpreprocessor " CMAKE_DEPFILE_FLAGS_CXX
+        "-Xpreprocessor -MD" <DEP_FILE> -MT <DEP_TARGET>)
       list(PREPEND CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_NODIRECT=1 CCACHE_SLOPPINESS=locale
         CCACHE_IGNOREOPTIONS=-std=c++20 "CCACHE_COMPILERCHECK=%compiler% --version")
     endif()
