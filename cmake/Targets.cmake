@@ -1,11 +1,12 @@
 # One target per folder. A folder may include only the folders that it names in DEPENDS, and what
 # those may include. tests/e2e/test_layers.py holds the sources to that.
 
-# gpulaunch_library(NAME [DEPENDS targets...] [PRIVATE libraries...])
+# gpulaunch_library(NAME [COLD] [DEPENDS targets...] [PRIVATE libraries...])
 # Makes gpulaunch_NAME of every source in and under the current folder, but for main.cpp files and
 # the subfolders that have a CMakeLists.txt. In a unity build each subfolder is one file.
+# COLD is for code with no hot loop: at -O1 it runs as fast, and takes a quarter less to build.
 function(gpulaunch_library name)
-  cmake_parse_arguments(ARG "" "" "DEPENDS;PRIVATE" ${ARGN})
+  cmake_parse_arguments(ARG "COLD" "" "DEPENDS;PRIVATE" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cpp)
   list(FILTER sources EXCLUDE REGEX "(^|[/_])main\\.cpp$")
   add_library(gpulaunch_${name} STATIC)
@@ -18,6 +19,9 @@ function(gpulaunch_library name)
       target_sources(gpulaunch_${name} PRIVATE "${source}")
     endif()
   endforeach()
+  if(ARG_COLD)
+    target_compile_options(gpulaunch_${name} PRIVATE $<$<CONFIG:Release>:-O1>)
+  endif()
   target_include_directories(gpulaunch_${name} PUBLIC "${PROJECT_SOURCE_DIR}")
   list(TRANSFORM ARG_DEPENDS PREPEND gpulaunch_)
   target_link_libraries(gpulaunch_${name} PUBLIC ${ARG_DEPENDS} PRIVATE ${ARG_PRIVATE})

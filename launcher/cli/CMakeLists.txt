@@ -1,4 +1,4 @@
-gpulaunch_library(cli DEPENDS commands PRIVATE CLI11::CLI11)
+gpulaunch_library(cli COLD DEPENDS commands PRIVATE CLI11::CLI11)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS VERSION="${PROJECT_VERSION}")
 gpulaunch_program(gpulaunch ${GPULAUNCH_BIN_DIR} main.cpp DEPENDS cli)
 gpulaunch_link_cxx_statically(gpulaunch)

@@ -1,1 +1,1 @@
-gpulaunch_library(commands DEPENDS job)
+gpulaunch_library(commands COLD DEPENDS job)

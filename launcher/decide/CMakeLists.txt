@@ -1,1 +1,1 @@
-gpulaunch_library(decide DEPENDS model)
+gpulaunch_library(decide COLD DEPENDS model)

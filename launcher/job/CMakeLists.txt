@@ -1,1 +1,1 @@
-gpulaunch_library(job DEPENDS observe decide verify run diagnose report cluster)
+gpulaunch_library(job COLD DEPENDS observe decide verify run diagnose report cluster)

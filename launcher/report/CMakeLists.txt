@@ -1,2 +1,2 @@
-gpulaunch_library(report DEPENDS system)
+gpulaunch_library(report COLD DEPENDS system)
 gpulaunch_embed(gpulaunch_report record/page.css)

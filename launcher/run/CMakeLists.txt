@@ -1,4 +1,4 @@
-gpulaunch_library(run DEPENDS system cluster driver)
+gpulaunch_library(run COLD DEPENDS system cluster driver)
 add_subdirectory(watch/child)
 
 file(GLOB python_files CONFIGURE_DEPENDS python/site/*.py)

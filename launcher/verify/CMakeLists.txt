@@ -1,1 +1,1 @@
-gpulaunch_library(verify DEPENDS system cluster verifier)
+gpulaunch_library(verify COLD DEPENDS system cluster verifier)

@@ -25,7 +25,7 @@ def declared(root):
     for path in root.glob("[lr]*/**/CMakeLists.txt"):
         for call in re.findall(r"(?m)^gpulaunch_library\(([^)]*)\)", path.read_text()):
             name, _, depends = call.partition("PRIVATE")[0].partition("DEPENDS")
-            targets[name.strip()] = (str(path.parent.relative_to(root)), depends.split())
+            targets[name.split()[0]] = (str(path.parent.relative_to(root)), depends.split())
     return {folder: {targets[name][0] for name in names} for folder, names in targets.values()}
 
 
