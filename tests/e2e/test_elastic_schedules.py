@@ -32,7 +32,7 @@ class Job:
         self.nodes = {}  # The latest start of each.
         self.struck = set()
         self.returned = set()
-        self.signalled = False
+        self.signalled = self.killed_rank = False
         for number in range(NODES):
             self.start(number)
 
@@ -67,7 +67,7 @@ class Job:
                 self.start(gone[0])
                 self.returned.add(self.nodes[gone[0]])
         elif event == "kill-rank":
-            self.send(number, "sh", signal.SIGKILL)
+            self.killed_rank |= self.send(number, "sh", signal.SIGKILL)
         elif event in ("kill", "terminate"):
             process.send_signal(signal.SIGKILL if event == "kill" else signal.SIGTERM)
             self.signalled |= event == "terminate"
@@ -101,7 +101,8 @@ def test_a_random_schedule(gpulaunch, port, seed):
     if first in job.struck or len(unhurt) < 1:
         allowed.add(125)
     if job.signalled and (first in job.struck or not is_range):
-        allowed.add(143)
+        # A signal that comes while a failed job ends leaves it the failure's status.
+        allowed |= {143, 137} if job.killed_rank else {143}
     if first in job.struck:
         assert all(process.returncode in allowed for process in unhurt), logs
     else:
