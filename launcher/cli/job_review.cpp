@@ -44,16 +44,13 @@ void reject_too_many_ranks(const JobRequest& job) {
   if (agents && ranks > int64_t{*agents} * most_ranks_on_a_node) reject("-n", ranks);
 }
 
-/// The hosts that gpulaunch would start the job on, with --exclude applied if `excluding`.
-std::vector<std::string> hosts_to_choose_from(const JobRequest& job, bool excluding = true) {
+/// The hosts that gpulaunch would start the job on, where an option chooses among them.
+std::vector<std::string> hosts_to_choose_from(const JobRequest& job) {
   const ClusterRequest& cluster = job.cluster;
-  const Environment env = current_environment();
   if (cluster.spare_nodes == 0 && cluster.excluded_hosts.empty()) return {};
+  const Environment env = current_environment();
   if (cluster.standalone || cluster.node_rank || find_outer_task(env)) return {};
-  std::vector<std::string> hosts = hosts_at_hand(hand_over_input(job, cluster, env));
-  std::erase_if(hosts,
-                [&](const std::string& host) { return excluding && is_excluded(cluster, host); });
-  return hosts;
+  return hosts_at_hand(hand_over_input(job, cluster, env));
 }
 
 // The tasks of an MPI program meet as nodes do, even on one node.
@@ -74,12 +71,14 @@ void warn_of_command_line(JobRequest& job, const Findings& found) {
 
 void review_job_options(const Invocation& invocation, JobRequest& job, IgnoreRules rules) {
   ClusterRequest& cluster = job.cluster;
+  const std::vector<std::string> all_hosts = hosts_to_choose_from(job);
+  std::vector<std::string> hosts = all_hosts;
+  std::erase_if(hosts, [&](const std::string& host) { return is_excluded(cluster, host); });
   bool maps_spares = false;
   if (job.command != "run") {
     // It is over in a moment, and is of all the nodes that there are.
     if (cluster.least_nodes && !cluster.node_rank) cluster.nodes.reset();
     cluster.least_nodes.reset();
-    const auto hosts = hosts_to_choose_from(job);
     const int all = cluster.nodes.value_or(static_cast<int>(hosts.size()));
     if (cluster.spare_nodes > 0 && !hosts.empty())
       cluster.nodes = std::max(all - cluster.spare_nodes, 1);
@@ -89,9 +88,7 @@ void review_job_options(const Invocation& invocation, JobRequest& job, IgnoreRul
   reject_too_many_ranks(job);
   const bool would_meet = cluster.rendezvous || cluster.join_timeout || cluster.link_timeout;
   const bool shows_no_rank = job.output.shown_ranks && job.output.shown_ranks->empty();
-  const std::vector<std::string> all_hosts = hosts_to_choose_from(job, false);
-  const bool excludes_nothing = !cluster.excluded_hosts.empty() &&
-                                hosts_to_choose_from(job) == all_hosts &&
+  const bool excludes_nothing = !cluster.excluded_hosts.empty() && hosts == all_hosts &&
                                 !current_environment().contains(hand_over_variable);
   const IgnoreRules shared{
       {job.plan.no_gpu,

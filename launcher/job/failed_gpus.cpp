@@ -66,8 +66,8 @@ BadParts find_failed_gpus(const Agent& agent, const Placement& placed, const Fin
                           bool asks_driver) {
   std::vector<std::string> own;
   for (const Finding& finding : findings) {
-    if (blames_its_gpus(finding))
-      std::ranges::copy(finding.gpus.value_or(own), std::back_inserter(own));
+    if (finding.gpus && blames_its_gpus(finding))
+      std::ranges::copy(*finding.gpus, std::back_inserter(own));
   }
   const std::vector<Device> gpus = devices_of(placed.plan);
   if (asks_driver && !gpus.empty()) {

@@ -52,10 +52,9 @@ void Roster::await_arrival() {
   const Duration limit = patience();
   const auto expected = steps_ != nullptr ? std::ssize(steps_->numbers()) : counts_.total;
   // A task is not started twice, so one that has gone again is not waited for.
-  const auto arrived = [&] { return std::ssize(pool_.joined); };
   const auto is_over = [&] {
     if (steps_ == nullptr) return std::ssize(pool_.nodes) >= expected || losses_.any();
-    return arrived() >= expected || steps_->has_ended() || steps_->signal() != 0;
+    return std::ssize(pool_.joined) >= expected || steps_->has_ended() || steps_->signal() != 0;
   };
   const auto has_enough = [&] { return is_over() || std::ssize(pool_.nodes) >= counts_.least; };
   const auto notice = loop_.after(long_wait, [&] {
