@@ -131,6 +131,38 @@ bool is_outweighed(const LogMatch& match, const LogMatch& effect) {
          effect.line > match.last_line + lines_to_survive;
 }
 
+bool warns_of_no_gpu(const LogMatch& match, const LogEvent& event) {
+  return event.warning && match.role == LogRole::cause &&
+         is_one_of(match.id,
+                   "driver-too-old driver-mismatch driver-stub driver-failed fabric-manager-down "
+                   "no-kernel-image gpu-unavailable");
+}
+
+// An error of no known kind may show it only in its source line: `rank % device_count()`.
+bool may_need_gpu(const LogMatch& match, const LogEvent& event) {
+  std::string text;
+  for (const LogEvent::Message& message : event.messages)
+    text += to_lower(match.role == LogRole::error ? message.frames + message.text : message.text);
+  const auto words = {"cuda", "gpu", "cpu", "nccl", "nvidia", "device", "accelerat", "triton"};
+  return std::ranges::any_of(words, [&](const char* word) { return contains(text, word); });
+}
+
+// PyTorch only warns that it cannot use the GPU. That is the cause if the program then fails for want
+// of one, but not if it goes on with the CPU and fails of something else.
+void weigh_gpu_warnings(std::vector<LogMatch>& matches, const std::vector<const LogEvent*>& origins) {
+  std::optional<LogRole> demoted;
+  for (size_t i = matches.size(); i-- > 0;) {
+    LogMatch& match = matches[i];
+    if (warns_of_no_gpu(match, *origins[i])) {
+      match.role = demoted.value_or(match.role);
+    } else if (match.raised && !match.caught && match.role >= LogRole::effect) {
+      if (may_need_gpu(match, *origins[i])) return;
+      demoted = std::max(demoted.value_or(LogRole::survived),
+                         match.is_own_failure() ? LogRole::degraded : LogRole::survived);
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<LogMatch> match_events(std::vector<LogEvent> events, const LogPlace& end,
@@ -156,6 +188,7 @@ std::vector<LogMatch> match_events(std::vector<LogEvent> events, const LogPlace&
             ? LogRole::noise
             : LogRole::survived;
   }
+  weigh_gpu_warnings(matches, origins);
   std::erase_if(matches, [](const LogMatch& match) { return match.role == LogRole::noise; });
   for (LogMatch& match : matches) {
     if (std::ranges::any_of(matches,

@@ -49,6 +49,29 @@ TEST(UnknownError, KeepsTheWordsThatTellMost) {
               testing::Contains(HasSubstr("stuck gears")));
 }
 
+const std::string no_gpu_warning =
+    "torch/cuda/__init__.py:180: UserWarning: CUDA initialization: Unexpected error from "
+    "cudaGetDeviceCount(). Error 36: API call is not supported in the installed CUDA driver\n";
+
+TEST(WarningOfNoGpu, IsNotTheCauseOfAnErrorThatNeedsNone) {
+  for (const auto& [error, blamed] :
+       {std::pair("IndexError: Target 12 is out of bounds.", "bad-input 1"),
+        {"KeyError: 'gears'", "program-error 1"},
+        {"RuntimeError: [gloo/transport/tcp/pair.cc:547] Connection closed by peer", "peer-lost 1"}})
+    EXPECT_EQ(blame(explain(no_gpu_warning + traceback("[rank1]: ", error, "<module>"))), blamed);
+}
+
+TEST(WarningOfNoGpu, IsTheCauseOfAnErrorThatMayNeedOne) {
+  const std::string unrelated = traceback("[rank0]: ", "KeyError: 'gears'", "<module>");
+  for (const std::string& rest :
+       {std::string(), launcher_verdict,
+        traceback("", "ValueError: ProcessGroupNCCL is only supported with GPUs", "<module>"),
+        traceback("", "RuntimeError: \"addmm_impl_cpu_\" not implemented for 'Half'", "<module>"),
+        traceback("", "ZeroDivisionError: integer modulo by zero", "pick_device"),
+        traceback("[rank1]: ", "AssertionError: needs CUDA", "<module>") + unrelated})
+    EXPECT_EQ(explain(no_gpu_warning + rest).id.name(), "driver-too-old") << rest;
+}
+
 TEST(Chain, YieldsItsRootRatherThanAWrapperOrTheCleaningUp) {
   const std::string root = traceback("", "ValueError: root");
   const std::string during =
