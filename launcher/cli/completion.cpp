@@ -39,24 +39,30 @@ void offer_values(Offers& offers, const Option& option) {
   }
   if (option.names.back() == "--simulate") {
     for (const std::string& name : built_in_machine_names()) offers.add(name);
-  } else if (option.names.back() == "--skip-check") {
+  } else if (is_one_of(option.names.back(), "--skip-check --restart-on")) {
     const size_t comma = offers.typed.rfind(',');
     if (comma != std::string::npos) offers.kept = offers.typed.substr(0, comma + 1);
-    offer_findings(offers);
+    if (option.names.back() == "--skip-check") return offer_findings(offers);
+    for (const char* cause : {"any", "machine", "hang"}) offers.add(cause);
   }
 }
 
-void offer_options(Offers& offers, const Options& options) {
+void offer_options(Offers& offers, const Options& options, bool takes_underscores) {
   const size_t equals = offers.typed.find('=');
-  if (const Option* option = options.find(offers.typed.substr(0, equals));
-      option != nullptr && equals != std::string::npos) {
+  std::string typed = offers.typed.substr(0, equals);
+  const bool has_underscores = takes_underscores && contains(typed, "_");
+  if (has_underscores) std::ranges::replace(typed, '_', '-');
+  if (const Option* option = options.find(typed); option != nullptr && equals != std::string::npos) {
     offers.kept = offers.typed.substr(0, equals + 1);
     offer_values(offers, *option);
     return;
   }
   for (const Option& option : options.all) {
     if (option.help.empty()) continue;
-    for (const std::string& name : option.names) offers.add(name, option.help);
+    for (std::string name : option.names) {
+      if (has_underscores) std::replace(name.begin() + 2, name.end(), '-', '_');
+      offers.add(name, option.help);
+    }
   }
   offers.add("--help", "Show the options, with examples.");
 }
@@ -90,7 +96,7 @@ void offer_after(Offers& offers, const Command& command, Words words) {
     offer_values(offers, *last);
   } else if (!options_ended &&
              (offers.typed.starts_with('-') || command.operands == Operands::none)) {
-    offer_options(offers, options);
+    offer_options(offers, options, command.name == "torchrun");
   } else {
     offer_operands(offers, command, std::ssize(operands) == dashes);
   }

@@ -44,6 +44,9 @@ LINES = [
     ("queue JOB=1:4 --pick f", "ailed"),
     ("jobs stac", "ks"),
     ("torchrun --nproc_per_node g", "pu"),
+    ("torchrun --nproc_", "per_node"),
+    ("torchrun --nproc_per_node=g", "pu"),
+    ("--restart-on 3,ma", "chine"),
 ]
 
 

@@ -120,6 +120,10 @@ Action define_torchrun(Options& options) {
   add_torchrun_options(options, torchrun, job);
   add_run_options(options, job);
   options.drop_repeated();
+  for (Option& option : options.all) {
+    if (option.names.front() == "-n")
+      option.help = "Workers in the whole job, in place of --nproc-per-node.";
+  }
   return [&](const Invocation& invocation) {
     if (torchrun.completion_shell) return print(completion_script(*torchrun.completion_shell));
     translate_torchrun(torchrun, invocation.operands, current_environment(), job);
