@@ -45,10 +45,10 @@ void apply(const Command& command, const Setting& setting) {
 
 std::vector<Setting> apply_site_defaults(const Command& command, const Options& options,
                                          const std::vector<Setting>& typed) {
-  const Environment env = current_environment();
   std::vector<Setting> taken;
   for (const Option& option : options.all) {
-    const std::string value = lookup(env, option.variable).value_or("");
+    if (option.variable.empty()) continue;
+    const std::string value = own_variable(option.variable.c_str()).value_or("");
     if (value.empty() || std::ranges::count(typed, &option, &Setting::option) > 0) continue;
     if (!option.takes_value() && is_one_of(to_lower(value), "0 no false off")) continue;
     if (!option.takes_value() && !is_one_of(to_lower(value), "1 yes true on")) {

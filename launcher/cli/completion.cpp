@@ -52,7 +52,8 @@ void offer_options(Offers& offers, const Options& options, bool takes_underscore
   std::string typed = offers.typed.substr(0, equals);
   const bool has_underscores = takes_underscores && contains(typed, "_");
   if (has_underscores) std::ranges::replace(typed, '_', '-');
-  if (const Option* option = options.find(typed); option != nullptr && equals != std::string::npos) {
+  if (const Option* option = options.find(typed);
+      option != nullptr && equals != std::string::npos) {
     offers.kept = offers.typed.substr(0, equals + 1);
     offer_values(offers, *option);
     return;

@@ -82,14 +82,14 @@ void review_job_options(const Invocation& invocation, JobRequest& job, IgnoreRul
     const int all = cluster.nodes.value_or(static_cast<int>(hosts.size()));
     if (cluster.spare_nodes > 0 && !hosts.empty())
       cluster.nodes = std::max(all - cluster.spare_nodes, 1);
-    maps_spares = hosts.empty() && !current_environment().contains(hand_over_variable);
+    maps_spares = hosts.empty() && !own_variable(hand_over_variable);
     cluster.spare_nodes = 0;
   }
   reject_too_many_ranks(job);
   const bool would_meet = cluster.rendezvous || cluster.join_timeout || cluster.link_timeout;
   const bool shows_no_rank = job.output.shown_ranks && job.output.shown_ranks->empty();
-  const bool excludes_nothing = !cluster.excluded_hosts.empty() && hosts == all_hosts &&
-                                !current_environment().contains(hand_over_variable);
+  const bool excludes_nothing =
+      !cluster.excluded_hosts.empty() && hosts == all_hosts && !own_variable(hand_over_variable);
   const IgnoreRules shared{
       {job.plan.no_gpu,
        "--visible --mask-format --bind=numa --gpus-per-rank=1 --oversubscribe --allow-busy --wait "
@@ -118,12 +118,13 @@ void review_job_options(const Invocation& invocation, JobRequest& job, IgnoreRul
 }
 
 void warn_of_torchrun_variables(JobRequest& job) {
-  const Environment env = current_environment();
-  const std::string nodes = lookup(env, "PET_NNODES").value_or("");
+  const std::string nodes = own_variable("PET_NNODES").value_or("");
   const int most_nodes = parse_integer<int>(trim(split(nodes, ':').back())).value_or(1);
   const bool is_meant = job.cluster.standalone || job.cluster.nodes;
-  if (most_nodes <= 1 || is_meant || count_agents(job.cluster, env) != 1) return;
-  if (program_of(job, env).launcher) return;  // It reads them itself.
+  if (most_nodes <= 1 || is_meant) return;
+  const Environment env = current_environment();
+  // A launcher reads them itself.
+  if (count_agents(job.cluster, env) != 1 || program_of(job, env).launcher) return;
   Finding finding{
       .id = "torchrun-variables-ignored",
       .severity = Severity::warning,

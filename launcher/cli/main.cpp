@@ -50,9 +50,8 @@ struct RefusalFormat {
 };
 
 RefusalFormat refusal_format(const Command& command, const Options& options, const Words& words) {
-  RefusalFormat format{
-      .simulated = !lookup(current_environment(), "GPULAUNCH_SIMULATE").value_or("").empty(),
-      .can_skip = options.find("--skip-check") != nullptr};
+  RefusalFormat format{.simulated = !own_variable("GPULAUNCH_SIMULATE").value_or("").empty(),
+                       .can_skip = options.find("--skip-check") != nullptr};
   for (size_t i = 0; i < words.size() && words[i] != "--"; ++i) {
     const Option* option = options.find(words[i]);
     format.json = format.json || (option != nullptr && words[i] == "--json");

@@ -134,7 +134,7 @@ IgnoreRules settle_wrapping(const Invocation& invocation, JobRequest& job, Ignor
     if (equals != std::string::npos) env[entry.substr(0, equals)] = entry.substr(equals + 1);
   }
   if (job.argv.empty() && !job.wrap) return rules;
-  const ProgramFacts program = program_of(job, env);
+  const ProgramFacts& program = program_of(job, env);
   if (!should_wrap(job, program)) return rules;
 
   PlanRequest& plan = job.plan;

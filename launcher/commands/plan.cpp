@@ -23,7 +23,7 @@ Findings judge_plan(const JobRequest& request, const Placement& placed) {
 
 int print_plan(const PlanCommand& command, const Agent& agent) {
   const JobRequest& request = command.job;
-  const Observed seen = observe(request);
+  const Observed seen = observe(request, ProbeDepth::quick, agent.role.rendezvous.job);
   Leases leases(seen.env);
   const Placement placed = place_job(agent, seen, leases, Reservation::none);
   Plan plan = placed.whole_plan;
@@ -31,7 +31,8 @@ int print_plan(const PlanCommand& command, const Agent& agent) {
   const bool refused = has_error(plan.findings);
   if (!agent.cluster.is_leader()) return refused ? exit_status::refused : 0;
   if (refused && request.wait && only_needs_waiting(plan)) {
-    plan.findings.back().fix = "none: run would wait here; plan --allow-busy shows a mapping";
+    plan.findings.back().evidence.emplace_back("run would wait here, and start once they are free");
+    plan.findings.back().fix = "add --allow-busy, to see a mapping now";
   }
   if (refused) plan.ranks.clear();
   if (command.json) append(plan.findings, request.findings);

@@ -164,7 +164,8 @@ Preflight run_preflight(const CheckCommand& command, const Agent& caller) {
     request.verify.timeout = std::min(*limit, request.verify.timeout.value_or(*limit));
   const MachineFile good =
       command.expected_node ? read_good_node(*command.expected_node) : MachineFile{};
-  Observed seen = observe(request, request.plan.no_gpu ? ProbeDepth::cpus : ProbeDepth::full);
+  Observed seen = observe(request, request.plan.no_gpu ? ProbeDepth::cpus : ProbeDepth::full,
+                          agent.role.rendezvous.job);
   request.verify.timeout = command.job.verify.timeout;
 
   Preflight preflight;

@@ -113,7 +113,7 @@ void describe(Fields& field, SentTask& task) {
   field("same_cpus", task.same_cpus);
   if (!task.same_gpus) field("gpus", task.gpus);
   if (!task.same_gpus) field("reachable", task.reachable);
-  if (!task.same_cpus) field("cpus", task.cpus);
+  if (!task.same_cpus) field.ranges("cpus", task.cpus);
   field("numa_nodes", task.numa_nodes);
   field("findings", task.findings);
 }

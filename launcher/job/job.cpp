@@ -21,7 +21,7 @@ void tell_next(const Next& next, JobRecord& record) {
 /// A job whose nodes are fixed. In an elastic one, the coordinator has this loop.
 int run_attempts(const Agent& agent, Recorder& recorder) {
   JobRecord& record = recorder.record;
-  AgentJob job(agent.request);
+  AgentJob job(agent.request, agent.role.rendezvous.job);
   std::optional<TimePoint> failed;
   for (Attempt attempt;;) {
     job.prepare(agent, attempt, record);
@@ -45,9 +45,9 @@ int run_attempts(const Agent& agent, Recorder& recorder) {
 
 }  // namespace
 
-AgentJob::AgentJob(const JobRequest& request)
+AgentJob::AgentJob(const JobRequest& request, const std::string& probe_group)
     : path_(resolve_executable(request.argv.front(), current_environment())),
-      seen_(observe(request)),
+      seen_(observe(request, ProbeDepth::quick, probe_group)),
       leases_(seen_.env) {}
 
 void AgentJob::prepare(const Agent& agent, const Attempt& attempt, JobRecord& record) {

@@ -8,7 +8,7 @@ namespace gpulaunch {
 class AgentJob {
  public:
   /// Reads the machine and the program. Throws Refusal.
-  explicit AgentJob(const JobRequest& request);
+  explicit AgentJob(const JobRequest& request, const std::string& probe_group = "");
 
   /// Collective: places the ranks, and verifies them. Throws Refusal.
   void prepare(const Agent& agent, const Attempt& attempt, JobRecord& record);

@@ -13,26 +13,27 @@
 namespace gpulaunch {
 
 Environment job_environment(const JobRequest& request) {
-  const Environment env = current_environment();
-  return request.simulate ? simulation_environment(*request.simulate, env) : env;
+  return request.simulate ? simulation_environment(*request.simulate, current_environment())
+                          : current_environment();
 }
 
-ProgramFacts program_of(const JobRequest& request, const Environment& env) {
+const ProgramFacts& program_of(const JobRequest& request, const Environment& env) {
   // Deciding on a hand-over asks first, and following a script's imports can take a while.
-  auto question = std::tuple(request.argv, env, request.python);
-  static std::optional<std::pair<decltype(question), ProgramFacts>> last;
-  if (!last || last->first != question) {
-    last.emplace(std::move(question), inspect_program(request.argv, env, request.python));
-  }
+  using Question = std::tuple<std::vector<std::string>, Environment, std::optional<std::string>>;
+  static std::optional<std::pair<Question, ProgramFacts>> last;
+  const auto question = std::tie(request.argv, env, request.python);
+  if (!last || last->first != question)
+    last.emplace(question, inspect_program(request.argv, env, request.python));
   return last->second;
 }
 
-Machine machine_of(const JobRequest& request, const Environment& env, ProbeDepth depth) {
+Machine machine_of(const JobRequest& request, const Environment& env, ProbeDepth depth,
+                   const std::string& group) {
   if (request.plan.no_gpu && depth == ProbeDepth::quick) {
     const bool needs_sockets = request.plan.bind == Binding::cores || request.report;
     depth = needs_sockets ? ProbeDepth::cpus : ProbeDepth::cores;
   }
-  ProbeRequest how{.depth = depth, .on_waiting = tell_waiting};
+  ProbeRequest how{.depth = depth, .on_waiting = tell_waiting, .group = group};
   if (request.verify.timeout) how.deadline = *request.verify.timeout;
   Machine machine = probe_machine(env, how);
   clear_waiting();
@@ -45,7 +46,7 @@ Machine machine_after_failure(JobRequest request, const Environment& env, ProbeD
   return machine_of(request, env, depth);
 }
 
-Observed observe(const JobRequest& request, ProbeDepth depth) {
+Observed observe(const JobRequest& request, ProbeDepth depth, const std::string& group) {
   reject_contradictions(request.plan);
   Observed seen{.env = job_environment(request)};
   const auto missing =
@@ -60,7 +61,7 @@ Observed observe(const JobRequest& request, ProbeDepth depth) {
            Leases(seen.env).is_check_running();
   };
   seen.met_check = meets_check();
-  seen.machine = machine_of(request, seen.env, depth);
+  seen.machine = machine_of(request, seen.env, depth, seen.met_check ? "" : group);
   seen.met_check = seen.met_check || meets_check();
   if (!is_cpu_job(seen.machine, request.plan, seen.env))
     seen.findings = apply_skips(check_driver(seen.machine, seen.env), request.skipped_ids);

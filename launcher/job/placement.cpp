@@ -21,7 +21,7 @@ void describe(Fields& field, SentRank& rank) {
   field("visible", rank.visible);
   field("device", rank.device);
   field("slot", rank.slot);
-  field("cpus", rank.cpus);
+  field.ranges("cpus", rank.cpus);
   field("threads", rank.threads);
 }
 

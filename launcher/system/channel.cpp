@@ -81,7 +81,7 @@ void Channel::write() {
 }
 
 void Channel::read() {
-  static thread_local std::array<char, 65536> buffer;
+  std::array<char, 65536> buffer;
   const ssize_t count = ::recv(socket_.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
   if (count < 0 && (errno == EAGAIN || errno == EINTR)) return;
   if (count <= 0) return close(count == 0 ? 0 : errno);

@@ -38,15 +38,11 @@ std::string format_findings(const Findings& findings, bool colour) {
   return text;
 }
 
-bool is_screen(int fd) {
-  return ::isatty(fd) != 0 && !current_environment().contains("OMPI_COMM_WORLD_RANK");
-}
+bool is_screen(int fd) { return ::isatty(fd) != 0 && !own_variable("OMPI_COMM_WORLD_RANK"); }
 
 bool wants_colour(int fd) {
-  if (!is_screen(fd)) return false;
-  const Environment env = current_environment();
-  return lookup(env, "NO_COLOR").value_or("").empty() &&
-         lookup(env, "TERM").value_or("dumb") != "dumb";
+  return is_screen(fd) && own_variable("NO_COLOR").value_or("").empty() &&
+         own_variable("TERM").value_or("dumb") != "dumb";
 }
 
 }  // namespace gpulaunch

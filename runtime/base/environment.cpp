@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <cstdlib>
+
 namespace gpulaunch {
 
 Environment current_environment() {
@@ -14,6 +16,11 @@ Environment current_environment() {
     }
   }
   return environment;
+}
+
+std::optional<std::string> own_variable(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): set only at the start.
+  return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
 }
 
 std::optional<std::string> lookup(const Environment& environment, std::string_view name) {

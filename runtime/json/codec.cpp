@@ -29,8 +29,21 @@ size_t decode_name(const Json& json, const std::string& place,
   reject_json(json, place, "one of " + join({names.begin(), names.end()}, ", "));
 }
 
+void Fields::ranges(std::string_view key, std::vector<int>& numbers) {
+  std::string text = format_ranges(numbers);
+  (*this)(key, text);
+  if (source_ == nullptr) return;
+  auto read = text.empty() ? std::vector<int>{} : parse_ranges(text);
+  if (!read) reject_json(encode(text), place_of(key), "ranges such as 0-3,8");
+  numbers = *std::move(read);
+}
+
 std::string Fields::place_of(std::string_view key) const {
-  return place_.empty() ? std::string(key) : (place_ + '.').append(key);
+  std::string place;
+  place.reserve(place_.size() + 1 + key.size());
+  if (!place_.empty()) place.append(place_).push_back('.');
+  place.append(key);
+  return place;
 }
 
 }  // namespace gpulaunch

@@ -47,6 +47,9 @@ class Fields {
     }
   }
 
+  /// Numbers in rising order, as "0-191": a list of CPUs is otherwise most of a message.
+  void ranges(std::string_view key, std::vector<int>& numbers);
+
   /// The object being read, or null while writing.
   [[nodiscard]] const Json* source() const { return source_; }
   [[nodiscard]] std::string place_of(std::string_view key) const;

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <iterator>
 #include <map>
-#include <numeric>
 #include <set>
 #include <tuple>
 
@@ -20,15 +19,17 @@ std::vector<size_t> nearest_first(const std::vector<Core>& cores, const Nodes& h
   for (const Core& core : cores) {
     if (home.contains(core.numa_node)) sockets.insert(core.socket);
   }
-  const auto distance = [&](size_t place) {
-    const int node = cores[place].numa_node;
-    return std::tuple(!home.contains(node), !sockets.contains(cores[place].socket),
-                      claimed.contains(node), home.empty() ? 0 : std::abs(node - *home.begin()),
-                      node, place);
-  };
-  std::vector<size_t> order(cores.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, distance);
+  std::vector<std::tuple<bool, bool, bool, int, int, size_t>> distances;
+  for (size_t place = 0; const Core& core : cores) {
+    const int node = core.numa_node;
+    distances.emplace_back(!home.contains(node), !sockets.contains(core.socket),
+                           claimed.contains(node),
+                           home.empty() ? 0 : std::abs(node - *home.begin()), node, place++);
+  }
+  std::ranges::sort(distances);
+  std::vector<size_t> order;
+  order.reserve(distances.size());
+  for (const auto& distance : distances) order.push_back(std::get<size_t>(distance));
   return order;
 }
 

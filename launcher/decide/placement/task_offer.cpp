@@ -21,7 +21,7 @@ void describe(Fields& field, TaskOffer& offer) {
   field("rank", offer.rank);
   field("gpus", offer.gpus);
   field("reachable", offer.reachable);
-  field("cpus", offer.cpus);
+  field.ranges("cpus", offer.cpus);
   field("numa_nodes", offer.numa_nodes);
   field("findings", offer.findings);
 }

@@ -147,9 +147,10 @@ bool may_need_gpu(const LogMatch& match, const LogEvent& event) {
   return std::ranges::any_of(words, [&](const char* word) { return contains(text, word); });
 }
 
-// PyTorch only warns that it cannot use the GPU. That is the cause if the program then fails for want
-// of one, but not if it goes on with the CPU and fails of something else.
-void weigh_gpu_warnings(std::vector<LogMatch>& matches, const std::vector<const LogEvent*>& origins) {
+// PyTorch only warns that it cannot use the GPU. That is the cause if the program then fails for
+// want of one, but not if it goes on with the CPU and fails of something else.
+void weigh_gpu_warnings(std::vector<LogMatch>& matches,
+                        const std::vector<const LogEvent*>& origins) {
   std::optional<LogRole> demoted;
   for (size_t i = matches.size(); i-- > 0;) {
     LogMatch& match = matches[i];

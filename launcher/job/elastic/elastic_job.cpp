@@ -91,7 +91,7 @@ std::optional<int> hand_over_in_steps(JobRequest& request, Role role) {
 
 /// Neither Slurm nor Open MPI need number its tasks in the order of the list of hosts.
 size_t find_own_place(const std::vector<std::string>& hosts, const OuterTask& task) {
-  const auto slurm_name = lookup(current_environment(), "SLURMD_NODENAME");
+  const auto slurm_name = own_variable("SLURMD_NODENAME");
   const std::string own =
       task.launcher == Launcher::srun ? slurm_name.value_or("") : own_host_name();
   auto found = std::ranges::find_if(hosts, [&](const std::string& host) {
@@ -122,7 +122,7 @@ std::optional<int> run_elastic_job(JobRequest& request) {
   Role role = find_role(request);
   std::optional<int> status;
   if (role.is_alone()) status = hand_over_in_steps(request, role);
-  const auto step = lookup(current_environment(), coordinator_variable);
+  const auto step = own_variable(coordinator_variable);
   if (role.is_alone() || (role.rendezvous.size == 1 && !step)) {
     if (!role.is_alone()) cluster.nodes = count_working_nodes(cluster, 1).total;
     request.restarts.is_elastic = false;

@@ -19,6 +19,13 @@ std::vector<double> read_clocks() {
 
 }  // namespace
 
+void describe(Fields& field, CallTime& time) {
+  field("call", time.call);
+  field("wall_s", time.wall_s);
+  field("user_s", time.user_s);
+  field("system_s", time.system_s);
+}
+
 void describe(Fields& field, ProbeMessage& message) {
   field("call", message.call);
   field("fault", message.fault);
@@ -32,6 +39,8 @@ void describe(Fields& field, ProbeMessage& message) {
   field("host", message.host);
   field("finished", message.finished);
   field("clocks", message.clocks);
+  if (!message.call_times.empty() || field.source() != nullptr)
+    field("call_times", message.call_times);
 }
 
 void send_message(int fd, const ProbeMessage& message) {

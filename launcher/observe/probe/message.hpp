@@ -27,8 +27,10 @@ struct ProbeMessage {
   std::optional<bool> finished;  // No driver call is in progress any more.
   /// Wall, user and system seconds. send_message adds them to a `call` and to `finished`.
   std::optional<std::vector<double>> clocks;
-  std::vector<CallTime> call_times;  // Not sent: merge_messages works them out.
+  std::vector<CallTime> call_times;  // merge_messages works them out.
 };
+
+void describe(Fields& field, ProbeMessage& message);
 
 /// Safe from several threads.
 void send_message(int fd, const ProbeMessage& message);

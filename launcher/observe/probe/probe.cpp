@@ -8,6 +8,7 @@
 
 #include "launcher/model/words.hpp"
 #include "launcher/observe/probe/message.hpp"
+#include "launcher/observe/probe/shared_probe.hpp"
 #include "launcher/system/process/accounts.hpp"
 #include "launcher/system/process/allowed_cpus.hpp"
 #include "launcher/system/process/capture.hpp"
@@ -21,8 +22,8 @@ namespace gpulaunch {
 namespace {
 
 /// Runs gpulaunch-probe. A hang or a crash in a driver call becomes the message's fault.
-ProbeMessage ask(const char* question, const Environment& env, const ProbeRequest& request,
-                 TimePoint start) {
+ProbeMessage run_probe(const char* question, const Environment& env, const ProbeRequest& request,
+                       TimePoint start) {
   CaptureRequest child{.argv = {private_path("gpulaunch-probe"), question},
                        .env = env,
                        .deadline = start + request.deadline - Clock::now()};
@@ -51,6 +52,12 @@ ProbeMessage ask(const char* question, const Environment& env, const ProbeReques
       .timed_out = captured.timed_out,
       .crashed = !captured.timed_out};
   return answer;
+}
+
+ProbeMessage ask(const char* question, const Environment& env, const ProbeRequest& request,
+                 TimePoint start) {
+  return ask_together(question, env, request,
+                      [&] { return run_probe(question, env, request, start); });
 }
 
 /// Starting the child and loading hwloc would be a quarter of a short CPU job's time.

@@ -23,6 +23,9 @@ struct ProbeRequest {
   Duration deadline = std::chrono::seconds(180);
   /// Called once a second during a long wait, with the call in progress and the time so far.
   std::function<void(const std::string&, Duration)> on_waiting;
+  /// Unless it is empty, processes that give the same and ask at the same time may share one
+  /// answer.
+  std::string group;
 };
 
 /// Observes the machine as a program started with `env` would. The driver is loaded only in
@@ -31,7 +34,7 @@ Machine probe_machine(const Environment& env, const ProbeRequest& request = {});
 
 /// `env`, with the variables that put a process on a built-in machine or on a machine file.
 /// Throws Refusal if there is no such machine, or its file is broken.
-Environment simulation_environment(const std::string& name_or_file, const Environment& env);
+Environment simulation_environment(const std::string& name_or_file, Environment env);
 
 /// Where `env` names a simulated machine, replaces what was read from this computer's kernel with
 /// what its file says. The GPUs have come through the simulator's libraries already.

@@ -25,7 +25,7 @@ namespace {
 
 /// A built-in machine's name, or a path that holds in any working directory.
 std::string locate(const std::string& name_or_file) {
-  if (built_in_machine(name_or_file)) return name_or_file;
+  if (std::ranges::count(built_in_machine_names(), name_or_file) > 0) return name_or_file;
   struct stat status {};
   if (::stat(name_or_file.c_str(), &status) != 0) {
     const std::string reason = describe_errno();
@@ -75,14 +75,13 @@ Host replay_facts(const Host& real, Host described) {
 
 }  // namespace
 
-Environment simulation_environment(const std::string& name_or_file, const Environment& env) {
+Environment simulation_environment(const std::string& name_or_file, Environment env) {
   const std::string machine = locate(name_or_file);
-  Environment result = env;
   try {
     // Inside a simulated job, the mask is the rank's own or has been unset on purpose.
     const bool nested = env.contains("GPULAUNCH_DRIVER_DIR");
-    for (const auto& [name, value] : load_machine_file(machine).environment) {
-      if (!nested && is_replayed(name, value)) result.emplace(name, value);
+    for (const auto& [name, value] : read_machine_file(machine).environment) {
+      if (!nested && is_replayed(name, value)) env.emplace(name, value);
     }
   } catch (const Failure& failure) {
     throw Refusal(Finding{
@@ -92,12 +91,12 @@ Environment simulation_environment(const std::string& name_or_file, const Enviro
   }
   const std::string folder = private_path("simulator");
   const std::string search_path = lookup(env, "LD_LIBRARY_PATH").value_or("");
-  result["GPULAUNCH_SIMULATE"] = machine;
-  result["GPULAUNCH_DRIVER_DIR"] = folder;
+  env["GPULAUNCH_SIMULATE"] = machine;
+  env["GPULAUNCH_DRIVER_DIR"] = folder;
   if (split(search_path, ':').front() != folder) {
-    result["LD_LIBRARY_PATH"] = search_path.empty() ? folder : folder + ':' + search_path;
+    env["LD_LIBRARY_PATH"] = search_path.empty() ? folder : folder + ':' + search_path;
   }
-  return result;
+  return env;
 }
 
 void replay_host(Machine& machine, const Environment& env) {

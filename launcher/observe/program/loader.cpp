@@ -35,21 +35,33 @@ void add_folders(std::vector<SearchPlace>& folders, std::string_view list,
 }
 
 // Before glibc 2.32 a table in an older format comes first. Offsets count from the newer header.
-std::vector<std::string> look_up_in_cache(std::string_view cache, std::string_view name) {
+std::vector<std::string> look_up_in_cache(std::string_view name) {
+  static const std::string file =
+      read_regular_file("/etc/ld.so.cache", size_t{16} << 20).value_or("");
   constexpr size_t count_offset = 20;
   constexpr size_t header_bytes = 48;
   constexpr size_t entry_bytes = 24;
   std::vector<std::string> paths;
+  std::string_view cache = file;
   cache.remove_prefix(std::min(cache.size(), cache.find("glibc-ld.so.cache1.1")));
   const size_t count =
       std::min<size_t>(value_at<uint32_t>(cache, count_offset), cache.size() / entry_bytes);
   for (size_t i = 0; i < count; ++i) {
     const size_t entry = header_bytes + i * entry_bytes;
-    if (string_at(cache, value_at<uint32_t>(cache, entry + 4)) == name) {
+    const size_t key = std::min<size_t>(value_at<uint32_t>(cache, entry + 4), cache.size());
+    if (cache.substr(key).starts_with(name) && string_at(cache, key) == name) {
       paths.emplace_back(string_at(cache, value_at<uint32_t>(cache, entry + 8)));
     }
   }
   return paths;
+}
+
+uint16_t own_architecture() {
+  static const uint16_t architecture = [] {
+    const auto self = ElfFile::open("/proc/self/exe");
+    return self ? self->architecture() : uint16_t{0};
+  }();
+  return architecture;
 }
 
 struct LoadedFile {
@@ -60,9 +72,8 @@ struct LoadedFile {
 
 }  // namespace
 
-Loader::Loader(const Environment& env, const std::string& cache_path)
-    : simulator_folder_(lookup(env, "GPULAUNCH_DRIVER_DIR").value_or("")),
-      cache_(read_regular_file(cache_path, size_t{16} << 20).value_or("")) {
+Loader::Loader(const Environment& env)
+    : simulator_folder_(lookup(env, "GPULAUNCH_DRIVER_DIR").value_or("")) {
   std::string path = lookup(env, "LD_LIBRARY_PATH").value_or("");
   std::ranges::replace(path, ';', ':');
   add_folders(library_path_, path, {".", "LD_LIBRARY_PATH", FoundBy::library_path});
@@ -72,7 +83,6 @@ Loader::Loader(const Environment& env, const std::string& cache_path)
   std::string preload = lookup(env, "LD_PRELOAD").value_or("");
   std::ranges::replace(preload, ':', ' ');
   for (const std::string_view word : split_words(preload)) preloads_.emplace_back(word);
-  if (const auto self = ElfFile::open("/proc/self/exe")) architecture_ = self->architecture();
 }
 
 std::vector<SearchPlace> Loader::candidates(const std::string& name,
@@ -86,7 +96,7 @@ std::vector<SearchPlace> Loader::candidates(const std::string& name,
       places.push_back({preload, "LD_PRELOAD", FoundBy::preload});
   }
   for (const SearchPlace& folder : folders) places.emplace_back(folder).path += "/" + name;
-  for (std::string& path : look_up_in_cache(cache_, name)) {
+  for (std::string& path : look_up_in_cache(name)) {
     places.push_back({std::move(path), "the system's library cache", FoundBy::system});
   }
   for (const std::string folder : default_folders) {
@@ -101,7 +111,7 @@ std::vector<SearchPlace> Loader::copies_of(const std::string& name,
   std::set<std::string> seen;
   for (const SearchPlace& place : candidates(name, folders)) {
     const auto file = ElfFile::open(place.path);
-    if (!file || file->architecture() != architecture_) continue;
+    if (!file || file->architecture() != own_architecture()) continue;
     if (!seen.insert(real_path(place.path).value_or(place.path)).second) continue;
     const std::string folder = folder_of(place.path);
     copies.emplace_back(place).path =

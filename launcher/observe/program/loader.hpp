@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,7 +25,7 @@ struct LinkedLibrary {
 /// Finds libraries in the order of glibc's loader, which `ldd` would have to run to tell.
 class Loader {
  public:
-  explicit Loader(const Environment& env, const std::string& cache_path = "/etc/ld.so.cache");
+  explicit Loader(const Environment& env);
 
   /// All that starting or loading the ELF file `path` brings in, breadth first.
   [[nodiscard]] std::vector<LinkedLibrary> libraries_of(const std::string& path,
@@ -44,8 +43,6 @@ class Loader {
   std::vector<std::string> preloads_;
   std::vector<SearchPlace> library_path_;
   std::string simulator_folder_;
-  std::string cache_;
-  uint16_t architecture_ = 0;
 };
 
 }  // namespace gpulaunch

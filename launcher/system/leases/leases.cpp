@@ -92,14 +92,14 @@ bool Leases::yields_to_waiters(const std::string& uuid) const {
 }
 
 std::vector<Lease> Leases::held_by_others(const std::vector<std::string>& uuids) const {
+  const NameFinder finder;
   std::vector<Lease> leases;
   std::vector<std::string> names;
   for (const std::string& uuid : uuids) {
-    std::vector<std::string> slots = slot_names(uuid, owner_of(uuid), slots_per_gpu);
-    for (const std::string& own : held_names_) std::erase(slots, own);
-    for (const std::string& name : bound_among(std::move(slots))) {
+    for (const std::string& slot : slot_names(uuid, owner_of(uuid), slots_per_gpu)) {
+      if (std::ranges::count(held_names_, slot) > 0 || !finder.is_bound(slot)) continue;
       if (leases.empty()) names = list_bound_names(name_prefix);
-      leases.push_back(read_holder(uuid, name, names));
+      leases.push_back(read_holder(uuid, slot, names));
     }
   }
   return leases;
@@ -130,7 +130,9 @@ Descriptor Leases::mark_check() const {
 }
 
 bool Leases::is_check_running() const {
-  return !bound_among(slot_names("check", "", most_checks)).empty();
+  const NameFinder finder;
+  return std::ranges::any_of(slot_names("check", "", most_checks),
+                             [&](const std::string& name) { return finder.is_bound(name); });
 }
 
 bool Leases::hold_slot(const Lease& lease, std::string_view within, int slots) {
@@ -160,9 +162,10 @@ bool Leases::take_port(int port, const Lease& holder) {
 }
 
 std::optional<Lease> Leases::port_holder(int port) const {
-  const std::vector<std::string> bound = bound_among(slot_names(port_name(port), "", 1));
-  if (bound.empty() || std::ranges::count(held_names_, bound.front()) > 0) return std::nullopt;
-  return read_holder("", bound.front(), list_bound_names(name_prefix));
+  const std::string slot = slot_names(port_name(port), "", 1).front();
+  if (std::ranges::count(held_names_, slot) > 0 || !NameFinder().is_bound(slot))
+    return std::nullopt;
+  return read_holder("", slot, list_bound_names(name_prefix));
 }
 
 bool Leases::take(const std::vector<Lease>& wanted, bool share) {

@@ -34,10 +34,10 @@ Descriptor bind_name(std::string_view name) {
   return socket;
 }
 
-std::vector<std::string> bound_among(std::vector<std::string> names) {
-  const Descriptor socket = open_socket();
-  std::erase_if(names, [&](const std::string& name) { return !use_name(socket, name, ::connect); });
-  return names;
+NameFinder::NameFinder() : socket_(open_socket()) {}
+
+bool NameFinder::is_bound(std::string_view name) const {
+  return use_name(socket_, name, ::connect);
 }
 
 std::vector<std::string> list_bound_names(std::string_view prefix) {

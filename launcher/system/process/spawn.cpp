@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 #include <climits>
+#include <memory>
 
 #include "runtime/base/files.hpp"
 #include "runtime/base/text.hpp"
@@ -104,10 +105,11 @@ __attribute__((no_sanitize("address"))) int become_child(void* argument) {
 
 // As vfork: no page tables are copied, and we go on only once the child has called exec.
 pid_t clone_child(Prepared& child) {
-  std::vector<char> stack(size_t{64} << 10);
+  // Not zeroed, which would touch every page.
+  const auto stack = std::make_unique_for_overwrite<std::array<char, 64 << 10>>();
   const AllSignalsBlocked blocked;
-  const pid_t pid =
-      ::clone(become_child, stack.data() + stack.size(), CLONE_VM | CLONE_VFORK | SIGCHLD, &child);
+  const pid_t pid = ::clone(become_child, stack->data() + stack->size(),
+                            CLONE_VM | CLONE_VFORK | SIGCHLD, &child);
   if (pid < 0) throw_errno("start a process");
   return pid;
 }

@@ -62,7 +62,7 @@ std::optional<signalfd_siginfo> SignalQueue::next() {
 
 SlurmSignals::SlurmSignals() {
   // By way of the task, since /proc may hide root's processes.
-  const auto pid = parse_integer<int>(lookup(current_environment(), "SLURM_TASK_PID").value_or(""));
+  const auto pid = parse_integer<int>(own_variable("SLURM_TASK_PID").value_or(""));
   if (const auto task = pid ? read_process(*pid) : std::nullopt) slurmstepd_ = task->parent;
 }
 

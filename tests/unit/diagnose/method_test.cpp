@@ -57,7 +57,8 @@ TEST(WarningOfNoGpu, IsNotTheCauseOfAnErrorThatNeedsNone) {
   for (const auto& [error, blamed] :
        {std::pair("IndexError: Target 12 is out of bounds.", "bad-input 1"),
         {"KeyError: 'gears'", "program-error 1"},
-        {"RuntimeError: [gloo/transport/tcp/pair.cc:547] Connection closed by peer", "peer-lost 1"}})
+        {"RuntimeError: [gloo/transport/tcp/pair.cc:547] Connection closed by peer",
+         "peer-lost 1"}})
     EXPECT_EQ(blame(explain(no_gpu_warning + traceback("[rank1]: ", error, "<module>"))), blamed);
 }
 

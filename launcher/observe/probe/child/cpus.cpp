@@ -60,9 +60,8 @@ std::vector<Core> read_cores() {
 }
 
 Reading<int> numa_node_in_export(const std::string& pci) {
-  static const Topology topology = current_environment().contains("HWLOC_XMLFILE")
-                                       ? load_topology()
-                                       : Topology(nullptr, hwloc_topology_destroy);
+  static const Topology topology =
+      own_variable("HWLOC_XMLFILE") ? load_topology() : Topology(nullptr, hwloc_topology_destroy);
   hwloc_obj_t device =
       topology ? hwloc_get_pcidev_by_busidstring(topology.get(), pci.c_str()) : nullptr;
   if (device == nullptr) return Unavailable{"no exported topology has it"};
