@@ -55,8 +55,11 @@ if(GPULAUNCH_SELF_CONTAINED)
   add_compile_options(-ffunction-sections -fdata-sections
     "-ffile-prefix-map=${PROJECT_SOURCE_DIR}=.")
   # Hidden, so that an NCCL which is loaded later binds to the system's libstdc++ and not to this.
-  add_link_options(-static-libstdc++ -static-libgcc
-    LINKER:--exclude-libs,ALL,--gc-sections,--as-needed)
+  add_link_options(-static-libstdc++ LINKER:--exclude-libs,ALL,--gc-sections,--as-needed)
+  # The static libgcc of Debian's cross compiler needs glibc 2.35, and RHEL 9 has 2.34.
+  if(NOT CMAKE_CROSSCOMPILING)
+    add_link_options(-static-libgcc)
+  endif()
   set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 else()
   set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)

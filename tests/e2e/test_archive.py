@@ -1,6 +1,7 @@
 """The archives that scripts/make-archive makes, as the users of old and ARM clusters meet them."""
 
 import json
+import os
 import re
 import shlex
 import shutil
@@ -8,8 +9,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from conftest import ROOT
-from installed import FOUR, VERSION, elf_files, needs_packages, package, readelf, user  # noqa: F401
+from conftest import DEADLINE, ROOT
+from installed import DEPS, FOUR, VERSION, elf_files, needs_packages, package, readelf
+from installed import user  # noqa: F401
 from test_docs import code_lines
 
 pytestmark = needs_packages
@@ -25,7 +27,7 @@ GLIBC = {
     "ld-linux-x86-64.so.2",
     "ld-linux-aarch64.so.1",
 }
-OLDEST_GLIBC = {"x86_64": (2, 17), "aarch64": (2, 35)}
+OLDEST_GLIBC = {"x86_64": (2, 17), "aarch64": (2, 34)}
 CARRIED = [
     "include/gpulaunch/world.hpp",
     "lib/libgpulaunch_runtime.a",
@@ -83,11 +85,12 @@ def test_nothing_needs_a_newer_glibc_than_promised_or_a_kernel_after_3_10(prefix
 
 
 @both
-def test_only_the_probe_needs_more_than_glibc_and_that_is_bundled(prefix):
+def test_only_the_probe_needs_more_than_glibc_and_that_is_bundled(prefix, architecture):
+    system = GLIBC | ({"libgcc_s.so.1"} if architecture == "aarch64" else set())
     bundled = {path.name for path in (prefix / "libexec/gpulaunch/lib").iterdir()}
     for path in elf_files(prefix):
         private = bundled if path.name in {"gpulaunch-probe", *bundled} else set()
-        assert set(dynamic(path, "NEEDED")) <= GLIBC | private, path
+        assert set(dynamic(path, "NEEDED")) <= system | private, path
 
 
 @both
@@ -115,6 +118,23 @@ def test_it_verifies_and_watches_a_job_through_a_link(prefix, user):
     done = user.run(link, *FOUR, "printenv", "CUDA_VISIBLE_DEVICES")
     assert len(set(re.findall(r"GPU-\S+", done.stdout))) == 4
     assert "all-reduce correct" in done.stderr and "warning" not in done.stderr
+
+
+def test_it_verifies_a_job_with_nothing_but_the_c_library_of_centos_7(prefix, user):
+    root = user.home / "root"
+    glibc = DEPS / "archive/x86_64-conda-linux-gnu/sysroot/lib64"
+    assert (glibc / "libc-2.17.so").exists()
+    shutil.copytree(glibc, root / "lib64", ignore_dangling_symlinks=True)
+    shutil.copytree(prefix, root / "opt")
+    for name in ("proc", "dev", "tmp"):
+        (root / name).mkdir()
+    enter = "mount --rbind /proc proc && mount --rbind /dev dev && exec /usr/sbin/chroot . \"$@\""
+    namespace = ["unshare", "--mount", *(["--map-root-user"] if os.geteuid() else [])]
+    job = ["/opt/bin/gpulaunch", *FOUR, "--report", "/job.json", "/opt/bin/gpulaunch", "--version"]
+    env = {"PATH": "/usr/bin:/bin", "HOME": "/tmp", "GPULAUNCH_LEASE_SCOPE": user.home.name}
+    subprocess.run([*namespace, "sh", "-c", enter, "sh", *job], cwd=root, env=env, check=True,
+                   timeout=DEADLINE)
+    assert json.loads((root / "job.json").read_text())["curve"]
 
 
 def test_many_verified_launches_all_end(prefix, user):

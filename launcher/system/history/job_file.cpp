@@ -24,6 +24,7 @@ namespace {
 // Counted apart, so that many short jobs do not push out last night's output.
 constexpr size_t most_jobs_without_output = 400;
 constexpr size_t most_jobs_with_output = 100;
+constexpr int most_active_passed = 8;
 constexpr int64_t most_output_bytes = int64_t{10} << 30;
 constexpr std::string_view record_ending = ".jsonl";
 
@@ -147,11 +148,12 @@ JobFolder::Created JobFolder::create() const {
     if (!created.file && errno != EEXIST) throw_errno("write " + path);
   }
   std::array<size_t, 2> counts{1, 0};
-  for (const int id : old.ids) {
+  for (int active = 0; const int id : old.ids) {
     const bool has_output = std::ranges::binary_search(old.with_output, id, std::greater{});
-    if (++counts[has_output ? 1 : 0] >
-        (has_output ? most_jobs_with_output : most_jobs_without_output))
-      remove_if_ended(id);
+    const size_t most = has_output ? most_jobs_with_output : most_jobs_without_output;
+    if (++counts[has_output ? 1 : 0] <= most || remove_if_ended(id)) continue;
+    // Or each of a thousand jobs in line would read all the others.
+    if (++active == most_active_passed) break;
   }
   return created;
 }
@@ -165,10 +167,11 @@ void JobFolder::limit_output() const {
   }
 }
 
-void JobFolder::remove_if_ended(int id) const {
-  if (read(id).value_or(JobEntry{}).is_active()) return;
+bool JobFolder::remove_if_ended(int id) const {
+  if (read(id).value_or(JobEntry{}).is_active()) return false;
   ::unlink(output_path(id).c_str());
   ::unlink(record_path(id).c_str());
+  return true;
 }
 
 std::optional<JobEntry> JobFolder::read(int id, bool with_findings) const {

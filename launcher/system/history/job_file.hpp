@@ -83,7 +83,7 @@ class JobFolder {
   [[nodiscard]] Listing list() const;
   [[nodiscard]] std::string record_path(int id) const;
   void make_folder() const;
-  void remove_if_ended(int id) const;
+  bool remove_if_ended(int id) const;
 
   std::string home_;  // If the folder is in it by default.
   std::string path_;  // Empty if there is no home.
