@@ -25,8 +25,20 @@ bundle_library() {
   done
 }
 
-use_x86_64_toolchain() {
+# copy_conda_licences PACKAGE...: to $licences, with those of all that is compiled in.
+copy_conda_licences() {
   local toolchain=$deps/archive package info
+  cp -R "$toolchain/share/licenses/gcc" "$licences/gcc-runtime"
+  for package in asio cli11 fmt nlohmann_json "$@"; do
+    info=$toolchain/package-info/$(basename "$toolchain/conda-meta/$package"-[0-9]*.json .json)
+    cp -R "$info/licenses" "$licences/$package"
+    # The recipe says where a library's source is and how it was built, which the LGPL asks for.
+    [[ $package != libiconv ]] || cp -R "$info/recipe" "$licences/$package/"
+  done
+}
+
+use_x86_64_toolchain() {
+  local toolchain=$deps/archive
   "$root/scripts/setup" archive
   use_dependencies
   tool=$toolchain/bin/x86_64-conda-linux-gnu
@@ -36,13 +48,7 @@ use_x86_64_toolchain() {
   options+=("-DCMAKE_PREFIX_PATH=$toolchain")
 
   bundle_library libhwloc.so.15 "$toolchain/lib"
-  cp -R "$toolchain/share/licenses/gcc" "$licences/gcc-runtime"
-  for package in asio cli11 fmt nlohmann_json libhwloc libxml2-16 libiconv libzlib; do
-    info=$toolchain/package-info/$(basename "$toolchain/conda-meta/$package"-[0-9]*.json .json)
-    cp -R "$info/licenses" "$licences/$package"
-    # The recipe says where a library's source is and how it was built, which the LGPL asks for.
-    [[ $package != libiconv ]] || cp -R "$info/recipe" "$licences/$package/"
-  done
+  copy_conda_licences libhwloc libxml2-16 libiconv libzlib
 }
 
 use_aarch64_toolchain() {

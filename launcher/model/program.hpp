@@ -42,7 +42,6 @@ struct MpiUse {
 };
 
 struct PythonProgram {
-  std::string interpreter;
   std::vector<std::string> package_folders;  // In the order of the search. Empty if unknown.
   std::string prefix;                        // Of its environment. Likewise.
   std::vector<std::string> imports;  // Top-level names, those of the script's own modules too.

@@ -21,6 +21,11 @@ std::string within(const std::string& folder, const std::string& path) {
   return path.starts_with('/') ? path : folder + "/" + path;
 }
 
+std::string with_folder_first(const std::string& list, const std::string& folder) {
+  if (list.empty()) return folder;
+  return split(list, ':').front() == folder ? list : folder + ':' + list;
+}
+
 Words folders_of(const Environment& env, std::string_view variable) {
   const std::string list = lookup(env, variable).value_or("");
   const auto entries = split(list, ':');

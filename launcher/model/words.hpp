@@ -21,6 +21,8 @@ Words concatenate(Words words, const Words& more, const Words& last = {});
 std::string within(const std::string& folder, const std::string& path);
 /// The entries of a variable such as PATH, with any empty ones.
 Words folders_of(const Environment& env, std::string_view variable);
+/// The value of such a variable with `folder` as its first entry.
+std::string with_folder_first(const std::string& list, const std::string& folder);
 
 /// How many values each of a tool's options takes. `--name=value` never takes another.
 struct OptionSyntax {

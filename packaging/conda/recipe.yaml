@@ -11,12 +11,13 @@ build:
   script:
     env:
       CCACHE_DIR: ${{ env.get("CCACHE_DIR", default="") }}
+      GPULAUNCH_BUNDLE: ${{ env.get("GPULAUNCH_BUNDLE") }}  # The licences of what is compiled in.
     content:
       # The archive's flags and no others, so that all of the packages hold the same code.
       - unset CFLAGS CXXFLAGS
       - cmake -S . -B build -G Ninja $CMAKE_ARGS -DCMAKE_BUILD_TYPE=Release
         "-DCMAKE_INSTALL_PREFIX=$PREFIX" -DGPULAUNCH_SELF_CONTAINED=ON -DGPULAUNCH_EXAMPLES=OFF
-        -DGPULAUNCH_TESTS=OFF
+        -DGPULAUNCH_TESTS=OFF "-DGPULAUNCH_BUNDLE=$GPULAUNCH_BUNDLE"
       - cmake --build build --parallel "$CPU_COUNT"
       - cmake --install build --strip
 

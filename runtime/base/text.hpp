@@ -24,9 +24,10 @@ inline bool contains(std::string_view text, std::string_view part) {
 /// `names` has spaces between them.
 bool is_one_of(std::string_view word, std::string_view names);
 
-/// "node1", of "node1.example.org".
+/// "node1", of "node1.example.org". An address stays whole, since "10" is not a host.
 inline std::string_view short_host_name(std::string_view host) {
-  return host.substr(0, host.find('.'));
+  const bool is_address = host.find_first_not_of("0123456789.") == std::string_view::npos;
+  return is_address ? host : host.substr(0, host.find('.'));
 }
 
 /// The whole text as an integer, or nothing.

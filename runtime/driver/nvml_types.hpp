@@ -69,8 +69,6 @@ inline constexpr uint64_t power_brake = 0x80;
 }  // namespace clock_reason
 
 namespace event_type {
-inline constexpr uint64_t corrected_ecc = 0x1;
-inline constexpr uint64_t uncorrected_ecc = 0x2;
 inline constexpr uint64_t xid = 0x8;
 }  // namespace event_type
 

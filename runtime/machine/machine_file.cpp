@@ -149,14 +149,6 @@ MachineFile read_machine_file(const std::string& name_or_path) {
   return parse_machine_file(*text);
 }
 
-std::string format_machine_file(const MachineFile& file) {
-  Json document;
-  document.set("format", encode(format));
-  Fields fields(document);
-  describe(fields, const_cast<MachineFile&>(file));  // Only read, as in encode().
-  return document.pretty();
-}
-
 MachineFile load_machine_file(const std::string& name_or_path) {
   std::array<char, 256> hostname{};
   ::gethostname(hostname.data(), hostname.size() - 1);

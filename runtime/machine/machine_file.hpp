@@ -83,7 +83,6 @@ inline constexpr size_t max_machine_gpus = 64;
 MachineFile parse_machine_file(std::string_view text);
 /// Likewise, of a built-in machine or a path. The message does not repeat the name.
 MachineFile read_machine_file(const std::string& name_or_path);
-std::string format_machine_file(const MachineFile& file);
 
 /// Fills in all that the file leaves out with the values of a healthy, idle machine. A machine
 /// with no name takes `hostname`, and UUIDs follow from the name: one file can play many nodes.

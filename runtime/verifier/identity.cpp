@@ -42,7 +42,7 @@ std::string name_of(const Identity& identity, const PlannedGpu& gpu) {
 Identity identify(const cuda::Api& cuda, const Task& task) {
   Identity identity{.rank = task.rank,
                     .host = task.host,
-                    .nccl_host_id = lookup(current_environment(), "NCCL_HOSTID").value_or("")};
+                    .nccl_host_id = own_variable("NCCL_HOSTID").value_or("")};
   const PlannedGpu& first = task.gpus.at(0);
   const bool is_slice = first.uuid.starts_with("MIG-");
   identity.gpus.push_back(ask_cuda(cuda, task.ordinal, is_slice));

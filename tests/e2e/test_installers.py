@@ -112,6 +112,8 @@ def test_conda_installs_it_in_a_fresh_environment_and_then_leaves_nothing(user):
     prefix = user.home / "env"
     channels = ["--override-channels", "-c", (Path(DIST).resolve() / "conda").as_uri()]
     run(conda, "create", "--yes", "--prefix", prefix, *channels, "-c", "conda-forge", "gpulaunch")
+    licensed = {path.name for path in (prefix / "share/doc/gpulaunch/licenses").iterdir()}
+    assert licensed == {"asio", "cli11", "fmt", "nlohmann_json", "gcc-runtime"}
     hook = prefix / "libexec" / "gpulaunch" / "python"
     hook.chmod(0o777)
     user.put_on_path(prefix / "bin")

@@ -2,8 +2,11 @@
 
 import json
 import os
+import signal
 
 import pytest
+from conftest import DEADLINE
+from processes import stat_fields, survivors, wait_until
 from test_agents import mpirun
 
 TASKS = 4
@@ -47,3 +50,21 @@ def test_a_fault_of_the_shared_probe_is_one_finding(gpulaunch, describe, fault, 
     plan, _ = plan_in_tasks(gpulaunch, machine, "", "--verify-timeout", 3, "--join-timeout", 60,
                             status=125)
     assert [each["id"] for each in plan["findings"] if each["severity"] == "error"] == [id]
+
+
+def test_a_task_asks_alone_once_the_one_that_asks_for_it_has_stopped(gpulaunch, describe):
+    options = ["--verify-timeout", 4, "--link-timeout", 60, "--join-timeout", 60]
+    job = gpulaunch.start("plan", "--json", *describe(SLOW), *options, under=mpirun("mpich", 2))
+
+    def askers():
+        probes = [pid for pid, name in survivors(gpulaunch).items() if name == "gpulaunch-probe"]
+        return {int(parent) for pid in probes for parent in stat_fields(pid)[1:2]}
+
+    first = wait_until(askers, "a task to ask the driver").pop()
+    os.kill(first, signal.SIGSTOP)
+    try:
+        wait_until(lambda: askers() - {first}, "the other task to ask")
+    finally:
+        os.kill(first, signal.SIGCONT)
+    plan = json.loads(job.communicate(timeout=DEADLINE)[0])
+    assert len(plan["ranks"]) == 2 and job.returncode == 0

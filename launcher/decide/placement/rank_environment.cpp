@@ -4,6 +4,7 @@
 
 #include "launcher/decide/placement/place.hpp"
 #include "launcher/decide/placement/wrapped_line.hpp"
+#include "launcher/model/words.hpp"
 #include "runtime/base/text.hpp"
 #include "runtime/machine/mask.hpp"
 
@@ -104,8 +105,8 @@ Environment jax_variables(const ProgramFacts& program, const Plan& plan,
   if (program.env.contains("JAX_COORDINATOR_ADDRESS")) added.erase("JAX_COORDINATOR_BIND_ADDRESS");
   std::erase_if(added, [&](const auto& variable) { return program.env.contains(variable.first); });
 
-  const std::string path = lookup(program.env, "PYTHONPATH").value_or("");
-  added["PYTHONPATH"] = hook_folder + (path.empty() ? "" : ':' + path);
+  added["PYTHONPATH"] =
+      with_folder_first(lookup(program.env, "PYTHONPATH").value_or(""), hook_folder);
   return added;
 }
 

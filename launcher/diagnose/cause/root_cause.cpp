@@ -52,6 +52,13 @@ RankEnd end_of(const RankResult& result, const MemoryKills& memory) {
   return result.exit->signal != 0 && !own_signal ? RankEnd::killed : RankEnd::failed;
 }
 
+const RankResult& first_to_fail(const std::vector<RankResult>& results) {
+  const auto first = std::find_if(results.begin(), results.end(), [](const RankResult& result) {
+    return failed_unprompted(*result.exit);
+  });
+  return first == results.end() ? results.front() : *first;
+}
+
 }  // namespace
 
 bool blames_peer(const RankResult& result) {
@@ -71,13 +78,6 @@ std::vector<RankResult> list_results(const Outcome& outcome, const Circumstances
     results.push_back(std::move(result));
   }
   return results;
-}
-
-const RankResult& first_to_fail(const std::vector<RankResult>& results) {
-  const auto first = std::find_if(results.begin(), results.end(), [](const RankResult& result) {
-    return failed_unprompted(*result.exit);
-  });
-  return first == results.end() ? results.front() : *first;
 }
 
 const RankResult& find_root_cause(const std::vector<RankResult>& results) {

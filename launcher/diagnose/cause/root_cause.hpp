@@ -31,8 +31,6 @@ struct RankResult {
 bool blames_peer(const RankResult& result);
 /// Every rank, in the order in which they ended.
 std::vector<RankResult> list_results(const Outcome& outcome, const Circumstances& circumstances);
-/// The first to end badly without being told to. `results` must not be empty.
-const RankResult& first_to_fail(const std::vector<RankResult>& results);
 /// The rank with most against it. That is one which lost a peer only if there is no other.
 const RankResult& find_root_cause(const std::vector<RankResult>& results);
 

@@ -135,33 +135,44 @@ bool warns_of_no_gpu(const LogMatch& match, const LogEvent& event) {
   return event.warning && match.role == LogRole::cause &&
          is_one_of(match.id,
                    "driver-too-old driver-mismatch driver-stub driver-failed fabric-manager-down "
-                   "no-kernel-image gpu-unavailable");
+                   "gpu-unavailable");
 }
 
 // An error of no known kind may show it only in its source line: `rank % device_count()`.
 bool may_need_gpu(const LogMatch& match, const LogEvent& event) {
   std::string text;
-  for (const LogEvent::Message& message : event.messages)
-    text += to_lower(match.role == LogRole::error ? message.frames + message.text : message.text);
-  const auto words = {"cuda", "gpu", "cpu", "nccl", "nvidia", "device", "accelerat", "triton"};
+  for (const LogEvent::Message& message : event.messages) {
+    text += to_lower(message.text);
+    if (match.role != LogRole::error) continue;
+    for (const std::string_view line : split(message.frames, '\n')) {
+      const size_t after_path = line.rfind("\", line ");
+      text += to_lower(line.substr(after_path == std::string_view::npos ? 0 : after_path));
+    }
+  }
+  const auto words = {"cuda",   "cudnn",  "cublas", "gpu",       "cpu",   "nccl",
+                      "nvidia", "device", "triton", "accelerat", "'half'"};
   return std::ranges::any_of(words, [&](const char* word) { return contains(text, word); });
 }
 
 // PyTorch only warns that it cannot use the GPU. That is the cause if the program then fails for
 // want of one, but not if it goes on with the CPU and fails of something else.
-void weigh_gpu_warnings(std::vector<LogMatch>& matches,
-                        const std::vector<const LogEvent*>& origins) {
-  std::optional<LogRole> demoted;
-  for (size_t i = matches.size(); i-- > 0;) {
-    LogMatch& match = matches[i];
-    if (warns_of_no_gpu(match, *origins[i])) {
-      match.role = demoted.value_or(match.role);
-    } else if (match.raised && !match.caught && match.role >= LogRole::effect) {
-      if (may_need_gpu(match, *origins[i])) return;
-      demoted = std::max(demoted.value_or(LogRole::survived),
-                         match.is_own_failure() ? LogRole::degraded : LogRole::survived);
+LogRole role_of_gpu_warning(size_t place, const std::vector<LogMatch>& matches,
+                            const std::vector<const LogEvent*>& origins) {
+  const LogMatch& warning = matches[place];
+  LogRole role = warning.role;
+  for (size_t i = place + 1; i < matches.size(); ++i) {
+    const LogMatch& later = matches[i];
+    if (!later.raised || later.caught || later.role < LogRole::effect) continue;
+    if (may_need_gpu(later, *origins[i])) return warning.role;
+    const bool same_rank =
+        warning.rank == later.rank || std::ranges::count(later.ranks, warning.rank) > 0;
+    if (later.is_own_failure() && (same_rank || warning.rank == unlabelled)) {
+      role = LogRole::degraded;
+    } else if (same_rank && role == LogRole::cause) {
+      role = LogRole::survived;
     }
   }
+  return role;
 }
 
 }  // namespace
@@ -189,7 +200,10 @@ std::vector<LogMatch> match_events(std::vector<LogEvent> events, const LogPlace&
             ? LogRole::noise
             : LogRole::survived;
   }
-  weigh_gpu_warnings(matches, origins);
+  for (size_t i = 0; i < matches.size(); ++i) {
+    if (warns_of_no_gpu(matches[i], *origins[i]))
+      matches[i].role = role_of_gpu_warning(i, matches, origins);
+  }
   std::erase_if(matches, [](const LogMatch& match) { return match.role == LogRole::noise; });
   for (LogMatch& match : matches) {
     if (std::ranges::any_of(matches,

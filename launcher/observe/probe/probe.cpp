@@ -54,10 +54,14 @@ ProbeMessage run_probe(const char* question, const Environment& env, const Probe
   return answer;
 }
 
+/// A wait for another task's answer that never came moves `start`: it was not the driver's.
 ProbeMessage ask(const char* question, const Environment& env, const ProbeRequest& request,
-                 TimePoint start) {
-  return ask_together(question, env, request,
-                      [&] { return run_probe(question, env, request, start); });
+                 TimePoint& start) {
+  const TimePoint entered = Clock::now();
+  return ask_together(question, env, request, [&] {
+    start += Clock::now() - entered;
+    return run_probe(question, env, request, start);
+  });
 }
 
 /// Starting the child and loading hwloc would be a quarter of a short CPU job's time.
@@ -124,7 +128,7 @@ bool libcuda_may_be_shadowed(const Environment& env) {
 }  // namespace
 
 Machine probe_machine(const Environment& env, const ProbeRequest& request) {
-  const TimePoint start = Clock::now();
+  TimePoint start = Clock::now();
   const bool full = request.depth == ProbeDepth::full;
   const char* question = request.depth <= ProbeDepth::cpus ? "cpus" : full ? "full" : "quick";
   const auto cores = request.depth == ProbeDepth::cores ? read_cores_from_sysfs() : std::nullopt;

@@ -84,9 +84,9 @@ ProbeMessage ask_together(std::string_view question, const Environment& env,
                           const ProbeRequest& request, const std::function<ProbeMessage()>& ask) {
   const auto view = request.group.empty() ? std::nullopt : view_of_machine(env);
   if (!view) return ask();
-  const std::string address =
-      fmt::format("@gpulaunch-probe/{:016x}",
-                  stable_hash(fmt::format("{} {} {}", question, request.group, *view)));
+  const std::string address = fmt::format(
+      "@gpulaunch-probe/{:016x}", stable_hash(fmt::format("{} {} {} {}", question, request.group,
+                                                          request.deadline.count(), *view)));
   if (const Descriptor listener = listen_for_tasks(address)) {
     ProbeMessage answer = ask();
     tell_tasks(listener, answer);

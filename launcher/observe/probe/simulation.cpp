@@ -5,6 +5,7 @@
 #include <set>
 
 #include "launcher/model/finding.hpp"
+#include "launcher/model/words.hpp"
 #include "launcher/observe/probe/probe.hpp"
 #include "launcher/system/process/installation.hpp"
 #include "runtime/base/error.hpp"
@@ -90,12 +91,9 @@ Environment simulation_environment(const std::string& name_or_file, Environment 
         .fix = "correct the file; `gpulaunch snapshot --simulate pcie-4` prints a valid one"});
   }
   const std::string folder = private_path("simulator");
-  const std::string search_path = lookup(env, "LD_LIBRARY_PATH").value_or("");
   env["GPULAUNCH_SIMULATE"] = machine;
   env["GPULAUNCH_DRIVER_DIR"] = folder;
-  if (split(search_path, ':').front() != folder) {
-    env["LD_LIBRARY_PATH"] = search_path.empty() ? folder : folder + ':' + search_path;
-  }
+  env["LD_LIBRARY_PATH"] = with_folder_first(env["LD_LIBRARY_PATH"], folder);
   return env;
 }
 

@@ -209,8 +209,8 @@ void inspect_python(Unwrapped& state, const Loader& loader) {
     if (is_shim(facts.path)) state.chosen_by = facts.path;
     const bool is_hinted = !state.prefix_hint.empty() && facts.path.starts_with(state.prefix_hint);
     const bool is_known = !facts.path.empty() && (!state.chosen_by || is_hinted);
-    facts.python = is_known ? read_python_environment(facts.path, command, facts.env)
-                            : PythonProgram{.interpreter = facts.path};
+    facts.python =
+        is_known ? read_python_environment(facts.path, command, facts.env) : PythonProgram{};
     facts.sure = !state.chosen_by && !facts.python->prefix.empty();
   }
   read_python_source(facts, *facts.python, command, state.folder, loader);

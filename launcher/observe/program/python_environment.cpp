@@ -68,7 +68,7 @@ PythonProgram read_python_environment(const std::string& interpreter, const Pyth
   const auto variable = [&](std::string_view name) {
     return command.ignores_variables ? "" : lookup(env, name).value_or("");
   };
-  PythonProgram python{.interpreter = interpreter};
+  PythonProgram python;
   const std::string real = real_path(interpreter).value_or(interpreter);
   // A venv's interpreter is a link out of it, so only the folder's own links are resolved.
   const std::string venv = real_path(folder_of(interpreter) + "/..").value_or("");

@@ -1,5 +1,6 @@
 #include "launcher/run/stalls/stack_hook.hpp"
 
+#include "launcher/model/words.hpp"
 #include "launcher/system/process/installation.hpp"
 #include "runtime/base/error.hpp"
 
@@ -24,7 +25,7 @@ void add_stack_hook(JobSpec& spec, const std::string& address) {
   const std::string inherited = lookup(spec.env, "PYTHONPATH").value_or("");
   for (RankLaunch& rank : spec.ranks) {
     std::string& path = rank.env.emplace("PYTHONPATH", inherited).first->second;
-    if (!path.starts_with(folder)) path.insert(0, path.empty() ? folder : folder + ':');
+    path = with_folder_first(path, folder);
   }
 }
 

@@ -53,7 +53,7 @@ Captured capture(const CaptureRequest& request) {
     drain(err.read, captured.err);
 
     const Duration waited = Clock::now() - start;
-    if (ended || waited > request.deadline + 500ms) break;
+    if (ended || (captured.timed_out && waited > request.deadline + 500ms)) break;
     if (waited > request.deadline) {
       captured.timed_out = true;
       ::kill(-pid, SIGKILL);

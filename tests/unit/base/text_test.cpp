@@ -9,6 +9,11 @@ namespace {
 
 using namespace std::chrono_literals;
 
+TEST(ShortHostName, CutsADomainButNotAnAddress) {
+  EXPECT_EQ(short_host_name("node1.example.org"), "node1");
+  EXPECT_EQ(short_host_name("10.0.0.1"), "10.0.0.1");
+}
+
 TEST(Ranges, ReadBackWhatWasWritten) {
   EXPECT_EQ(format_ranges({8, 0, 1, 2, 3, 3}), "0-3,8");
   EXPECT_EQ(parse_ranges("8, 0-2"), (std::vector{8, 0, 1, 2}));

@@ -53,13 +53,28 @@ const std::string no_gpu_warning =
     "torch/cuda/__init__.py:180: UserWarning: CUDA initialization: Unexpected error from "
     "cudaGetDeviceCount(). Error 36: API call is not supported in the installed CUDA driver\n";
 
+const std::string lost_peer =
+    "RuntimeError: [gloo/transport/tcp/pair.cc:547] Connection closed by peer";
+
 TEST(WarningOfNoGpu, IsNotTheCauseOfAnErrorThatNeedsNone) {
-  for (const auto& [error, blamed] :
-       {std::pair("IndexError: Target 12 is out of bounds.", "bad-input 1"),
-        {"KeyError: 'gears'", "program-error 1"},
-        {"RuntimeError: [gloo/transport/tcp/pair.cc:547] Connection closed by peer",
-         "peer-lost 1"}})
-    EXPECT_EQ(blame(explain(no_gpu_warning + traceback("[rank1]: ", error, "<module>"))), blamed);
+  for (const auto& [error, blamed] : {std::pair<std::string, std::string>(
+                                          "IndexError: Target 12 is out of bounds.", "bad-input 1"),
+                                      {"KeyError: 'gears'", "program-error 1"},
+                                      {lost_peer, "peer-lost 1"}})
+    EXPECT_EQ(
+        blame(explain("[rank1]: " + no_gpu_warning + traceback("[rank1]: ", error, "<module>"))),
+        blamed);
+  EXPECT_EQ(
+      blame(explain(no_gpu_warning +
+                    "Traceback (most recent call last):\n"
+                    "  File \"/scratch/gpu/a.py\", line 3, in <module>\nKeyError: 'gears'\n")),
+      "program-error");
+}
+
+TEST(WarningOfNoGpu, IsNotOutweighedByAnotherRanksLossOfItsPeer) {
+  const std::string victim = traceback("[rank0]: ", lost_peer, "<module>");
+  EXPECT_EQ(blame(explain("[rank1]: " + no_gpu_warning + victim)), "driver-too-old 1");
+  EXPECT_EQ(blame(explain(no_gpu_warning + victim)), "driver-too-old");
 }
 
 TEST(WarningOfNoGpu, IsTheCauseOfAnErrorThatMayNeedOne) {
@@ -68,6 +83,8 @@ TEST(WarningOfNoGpu, IsTheCauseOfAnErrorThatMayNeedOne) {
        {std::string(), launcher_verdict,
         traceback("", "ValueError: ProcessGroupNCCL is only supported with GPUs", "<module>"),
         traceback("", "RuntimeError: \"addmm_impl_cpu_\" not implemented for 'Half'", "<module>"),
+        traceback("", "RuntimeError: \"LayerNormKernelImpl\" not implemented for 'Half'",
+                  "<module>"),
         traceback("", "ZeroDivisionError: integer modulo by zero", "pick_device"),
         traceback("[rank1]: ", "AssertionError: needs CUDA", "<module>") + unrelated})
     EXPECT_EQ(explain(no_gpu_warning + rest).id.name(), "driver-too-old") << rest;

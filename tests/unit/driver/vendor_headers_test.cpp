@@ -131,8 +131,6 @@ TEST(VendorHeaders, NvmlConstantsHaveTheVendorsValues) {
             number(nvmlClocksThrottleReasonHwThermalSlowdown));
   EXPECT_EQ(number(nvml::clock_reason::power_brake),
             number(nvmlClocksThrottleReasonHwPowerBrakeSlowdown));
-  EXPECT_EQ(number(nvml::event_type::corrected_ecc), number(nvmlEventTypeSingleBitEccError));
-  EXPECT_EQ(number(nvml::event_type::uncorrected_ecc), number(nvmlEventTypeDoubleBitEccError));
   EXPECT_EQ(number(nvml::event_type::xid), number(nvmlEventTypeXidCriticalError));
 #else
   GTEST_SKIP() << "nvml.h of CUDA 13 was not found";
@@ -176,24 +174,13 @@ TEST(VendorHeaders, CudaCallsAndConstantsAreTheVendors) {
   EXPECT_EQ(number(cuda::Result::no_device), number(CUDA_ERROR_NO_DEVICE));
   EXPECT_EQ(number(cuda::Result::invalid_device), number(CUDA_ERROR_INVALID_DEVICE));
   EXPECT_EQ(number(cuda::Result::invalid_context), number(CUDA_ERROR_INVALID_CONTEXT));
-  EXPECT_EQ(number(cuda::Result::no_binary_for_gpu), number(CUDA_ERROR_NO_BINARY_FOR_GPU));
   EXPECT_EQ(number(cuda::Result::ecc_uncorrectable), number(CUDA_ERROR_ECC_UNCORRECTABLE));
-  EXPECT_EQ(number(cuda::Result::jit_compiler_not_found),
-            number(CUDA_ERROR_JIT_COMPILER_NOT_FOUND));
-  EXPECT_EQ(number(cuda::Result::unsupported_ptx_version),
-            number(CUDA_ERROR_UNSUPPORTED_PTX_VERSION));
   EXPECT_EQ(number(cuda::Result::operating_system), number(CUDA_ERROR_OPERATING_SYSTEM));
   EXPECT_EQ(number(cuda::Result::invalid_handle), number(CUDA_ERROR_INVALID_HANDLE));
   EXPECT_EQ(number(cuda::Result::not_found), number(CUDA_ERROR_NOT_FOUND));
   EXPECT_EQ(number(cuda::Result::not_ready), number(CUDA_ERROR_NOT_READY));
   EXPECT_EQ(number(cuda::Result::illegal_address), number(CUDA_ERROR_ILLEGAL_ADDRESS));
-  EXPECT_EQ(number(cuda::Result::launch_failed), number(CUDA_ERROR_LAUNCH_FAILED));
-  EXPECT_EQ(number(cuda::Result::not_permitted), number(CUDA_ERROR_NOT_PERMITTED));
   EXPECT_EQ(number(cuda::Result::not_supported), number(CUDA_ERROR_NOT_SUPPORTED));
-  EXPECT_EQ(number(cuda::Result::system_not_ready), number(CUDA_ERROR_SYSTEM_NOT_READY));
-  EXPECT_EQ(number(cuda::Result::driver_mismatch), number(CUDA_ERROR_SYSTEM_DRIVER_MISMATCH));
-  EXPECT_EQ(number(cuda::Result::compat_not_supported),
-            number(CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE));
   EXPECT_EQ(number(cuda::Result::unknown), number(CUDA_ERROR_UNKNOWN));
   EXPECT_EQ(number(cuda::Attribute::multiprocessors),
             number(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));

@@ -9,10 +9,15 @@
 #include "launcher/commands/snapshot/redact.hpp"
 #include "runtime/base/error.hpp"
 #include "runtime/base/text.hpp"
+#include "runtime/json/codec.hpp"
 #include "runtime/simulator/visible_devices.hpp"
 
 namespace gpulaunch {
 namespace {
+
+std::string format_machine_file(const MachineFile& file) {
+  return encode(file).set("format", encode(1)).pretty();
+}
 
 using testing::ElementsAre;
 using testing::HasSubstr;

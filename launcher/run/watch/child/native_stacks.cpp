@@ -74,6 +74,27 @@ bool is_library_function(std::string_view name) {
                              [&](std::string_view start) { return name.starts_with(start); });
 }
 
+std::vector<Stack> parse_py_spy(std::string_view json) {
+  std::vector<SpyThread> threads;
+  try {
+    threads = decode_text<std::vector<SpyThread>>(json);
+  } catch (const Failure&) {
+    return {};
+  }
+  std::ranges::reverse(threads);  // Python lists them from the newest.
+  std::stable_partition(threads.begin(), threads.end(),
+                        [](const auto& each) { return each.name == "MainThread"; });
+  std::vector<Stack> stacks;
+  for (const SpyThread& thread : threads) {
+    Stack stack;
+    for (const SpyFrame& frame : thread.frames)
+      stack.insert(stack.begin(), python_frame(frame.path, frame.line, frame.function));
+    if (!stack.empty() && base_name(stack[0].file) != "gpulaunch_listener.py")
+      stacks.push_back(std::move(stack));
+  }
+  return stacks;
+}
+
 }  // namespace
 
 // eu-stack: "#1  0x7f3a step(int)", then a line with the source.
@@ -103,27 +124,6 @@ Stack parse_native_stack(std::string_view output, std::string_view maps) {
   }
   std::ranges::reverse(stack);
   return stack;
-}
-
-std::vector<Stack> parse_py_spy(std::string_view json) {
-  std::vector<SpyThread> threads;
-  try {
-    threads = decode_text<std::vector<SpyThread>>(json);
-  } catch (const Failure&) {
-    return {};
-  }
-  std::ranges::reverse(threads);  // Python lists them from the newest.
-  std::stable_partition(threads.begin(), threads.end(),
-                        [](const auto& each) { return each.name == "MainThread"; });
-  std::vector<Stack> stacks;
-  for (const SpyThread& thread : threads) {
-    Stack stack;
-    for (const SpyFrame& frame : thread.frames)
-      stack.insert(stack.begin(), python_frame(frame.path, frame.line, frame.function));
-    if (!stack.empty() && base_name(stack[0].file) != "gpulaunch_listener.py")
-      stacks.push_back(std::move(stack));
-  }
-  return stacks;
 }
 
 void take_native_stack(ProcessState& process, TimePoint deadline) {

@@ -13,6 +13,5 @@ void take_native_stack(ProcessState& process, TimePoint deadline);
 
 /// Reads what eu-stack or gdb printed. `maps` is the process's, and tells each address's file.
 Stack parse_native_stack(std::string_view output, std::string_view maps);
-std::vector<Stack> parse_py_spy(std::string_view json);
 
 }  // namespace gpulaunch
