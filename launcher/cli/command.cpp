@@ -28,8 +28,10 @@ std::string see_help(const Command& command) {
   const auto longer =
       std::ranges::find_if(names, [&](const std::string& each) { return each.starts_with(name); });
   if (!meant && longer != names.end()) meant = *longer;
-  reject_usage(fmt::format("gpulaunch {} has no option {}", command.name, name),
-               meant ? fmt::format("did you mean {}?", *meant) : see_help(command));
+  std::string fix = meant ? fmt::format("did you mean {}?", *meant) : see_help(command);
+  if (command.name == "run" && is_one_of(name, "--nproc_per_node --master_port --node_rank"))
+    fix = "for torchrun's options, type gpulaunch torchrun; or " + fix;
+  reject_usage(fmt::format("gpulaunch {} has no option {}", command.name, name), fix);
 }
 
 void apply(const Command& command, const Setting& setting) {

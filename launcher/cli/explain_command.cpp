@@ -33,8 +33,11 @@ std::string id_in(std::string_view word) {
 }
 
 [[noreturn]] void reject_unknown(const std::string& word) {
-  reject_usage(fmt::format("'{}' is neither a file nor the id of a finding", word),
-               "gpulaunch explain " + closest_word(id_in(word), catalog_ids()).value_or("--list"));
+  const bool is_job = word == "last" || parse_integer<int>(word);
+  reject_usage(
+      fmt::format("'{}' is neither a file nor the id of a finding", word),
+      is_job ? "for one of your jobs: gpulaunch jobs show " + word
+             : "gpulaunch explain " + closest_word(id_in(word), catalog_ids()).value_or("--list"));
 }
 
 int explain_entries(const std::vector<CatalogEntry>& entries, bool json) {

@@ -175,8 +175,8 @@ void add_cluster_options(Options& options, JobRequest& request) {
       .site_default();
   options
       .set("--rendezvous", "HOST:PORT",
-           "Where node 0 listens for the others. They prove GPULAUNCH_TOKEN.", cluster.rendezvous,
-           parse_endpoint)
+           "Where node 0 listens for the others. Set the same GPULAUNCH_TOKEN on every node.",
+           cluster.rendezvous, parse_endpoint)
       .site_default();
   options.integer("--master-port", "The ranks' MASTER_PORT. Default: a free one.",
                   request.identity.master_port, 1, UINT16_MAX);

@@ -39,4 +39,7 @@ void review_job_options(const Invocation& invocation, JobRequest& job, IgnoreRul
 /// Warns if PET_ variables describe a job of several nodes, but this node would run alone.
 void warn_of_torchrun_variables(JobRequest& job);
 
+/// Refuses gpulaunch's options among those of a torchrun that is the program to run.
+void reject_own_options_after_torchrun(const Words& line);
+
 }  // namespace gpulaunch

@@ -13,7 +13,7 @@ namespace {
 
 void add_options(Options& options, QueueRequest& request,
                  std::optional<std::string>& command_file) {
-  options.group("As in run.pl, which ignores all others");
+  options.group("As in Kaldi's run.pl, whose other options are ignored");
   options.integer("--gpu", "GPUs for each job, which waits for them. Default: 0.", request.gpus, 0);
   options.value("-tc,--max-jobs-run", "N",
                 "The most jobs at once. Default: one for each CPU, or as the GPUs allow.",
@@ -24,7 +24,7 @@ void add_options(Options& options, QueueRequest& request,
   options.choice("--pick", "Which jobs run again, by their logs. Default: all.", request.pick,
                  {"all", "failed", "incomplete"});
 
-  options.group("Of gpulaunch");
+  options.group("gpulaunch's own");
   options.set("--from", "FILE", "Run each line of FILE as a job. - is standard input.",
               command_file);
   options.duration("--timeout", "End a job that has run this long. It fails with status 124.",
@@ -134,12 +134,29 @@ ParsedWords parse_run_pl_words(const Options& options, Words words) {
   return {parse_words(options, known, false).settings, operands};
 }
 
+// As the command's, it would have every job run again, fail, and overwrite its finished log.
+void reject_late_pick(const Invocation& invocation) {
+  if (std::ranges::count(invocation.typed, "--pick", &Setting::name) > 0) return;
+  Words words = invocation.operands;
+  for (const std::string pick : {"failed", "incomplete"}) {
+    for (const Words& late : {Words{"--pick", pick}, Words{"--pick=" + pick}}) {
+      const auto found = std::search(words.begin(), words.end(), late.begin(), late.end());
+      if (found == words.end()) continue;
+      words.erase(found, found + std::ssize(late));
+      reject_usage("after the log's name, --pick would go to the program, and every job would run",
+                   Fix::with_program(words, {"--pick", pick}) +
+                       "   # if it is the program's own, put --pick all there");
+    }
+  }
+}
+
 Action define_queue(Options& options) {
   auto& request = options.make_request<QueueRequest>();
   auto& command_file = options.make_request<std::optional<std::string>>();
   add_options(options, request, command_file);
   return [&](const Invocation& invocation) {
     own_command_line().count_option = "--gpu";
+    reject_late_pick(invocation);
     request.sweep = read_sweep(invocation.operands, command_file);
     request.job.argv = concatenate(
         {"queue"}, command_file ? Words{"--from", *command_file} : Words{}, invocation.operands);
@@ -168,6 +185,7 @@ const Command queue_command{
         "gpulaunch queue --gpu 1 JOB=1:100 log/JOB.log ./trial JOB\n"
         "gpulaunch queue --gpu 1 --pick failed JOB=1:100 log/JOB.log ./trial JOB\n"
         "gpulaunch queue JOB=1:8 log/sort.JOB.log sort part.JOB '|' uniq '>' sorted.JOB",
+    .first_options = "--gpu --pick --from --timeout --retries --detach",
     .operands = Operands::program,
     .cpu_job_option = "--gpu 0",
     .define = define_queue,

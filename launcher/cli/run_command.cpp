@@ -11,7 +11,8 @@ namespace {
 
 void add_output_options(Options& options, OutputRequest& request) {
   options.group("Output");
-  options.flag("--tag", "Start every line with [RANK], on a redirected stdout too.", request.tag);
+  options.flag("--tag", "Start every line with [RANK], even where output goes to a file.",
+               request.tag);
   options.flag("--no-tag", "Tag no line.", request.tag, false);
   options.flag("--timestamps", "Put the time before each line of output and of the logs.",
                request.timestamps);

@@ -26,8 +26,8 @@ void add_watch_options(Options& options, WatchRequest& request) {
     };
   };
   options.value("--stall-timeout", "DURATION",
-                "End the job, with status 124, once it has hung for this long. With NCCL 2.26 to "
-                "2.28, first read docs/watching.md.",
+                "End the job, with status 124, once it has hung for this long. Where stacks do "
+                "not explain a stall, NCCL is asked, which can crash its versions 2.26 to 2.28.",
                 limit(request.stall_timeout));
   options.value("--progress-timeout", "DURATION",
                 "End the job, with status 124, once no rank has printed a line for this long.",

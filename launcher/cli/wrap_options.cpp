@@ -128,6 +128,7 @@ void add_wrap_options(Options& options, JobRequest& request) {
 }
 
 IgnoreRules settle_wrapping(const Invocation& invocation, JobRequest& job, IgnoreRules rules) {
+  reject_own_options_after_torchrun(job.argv);
   Environment env = current_environment();
   for (const std::string& entry : job.cluster.exports) {
     const size_t equals = entry.find('=');

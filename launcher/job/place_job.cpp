@@ -239,16 +239,16 @@ class Placer {
   }
 
   [[nodiscard]] Plan choose_gpus(const AgentAssignment& assignment) const {
+    PlanRequest own = wanted_;
+    own.several_nodes = assignment.nodes > 1;
     if (!assignment.tasks.empty()) {
-      Plan plan = place_tasks(assignment.tasks, seen_.machine, wanted_, seen_.env);
+      Plan plan = place_tasks(assignment.tasks, seen_.machine, own, seen_.env);
       if (plan.ranks.empty()) return plan;
       const auto first = plan.ranks.begin() + assignment.first_task;
       plan.ranks = {first, first + assignment.ranks.value_or(1)};
       return plan;
     }
-    PlanRequest own = wanted_;
     own.ranks = assignment.ranks;
-    own.several_nodes = assignment.nodes > 1;
     if (assignment.nodes > 1 && !request_.cluster.ranks_per_node)
       own.ranks_option = wanted_.ranks ? "in place of -n, --nproc-per-node" : "--nproc-per-node";
     return place_ranks(seen_.machine, own, leases_of_others(), seen_.env);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "launcher/cluster/cluster.hpp"
 #include "launcher/verify/bandwidth.hpp"
 #include "launcher/verify/localise.hpp"
 #include "launcher/verify/pair_search.hpp"
@@ -175,7 +176,13 @@ bool test_pairs(const FaultSearch& search, Symptom symptom, Finding& finding) {
     finding.fix = exclude_command(table, hosts_of(table, suspects));
     search.result.exclude_hosts = slurm_names(table, hosts_of(table, suspects));
   } else if (!other_gpus.empty()) {
-    finding.fix = fmt::format("use the other GPUs: -n {} --gpu-ids {}", other_gpus.size(),
+    // Several agents on one node are another launcher's tasks, which -n does not count.
+    const Cluster* agents = search.runner.request.cluster;
+    const size_t left = other_gpus.size();
+    finding.fix = fmt::format("use the other GPUs: {} --gpu-ids {}",
+                              agents != nullptr && agents->size() > 1
+                                  ? fmt::format("start {}, with", count_of(left, "task"))
+                                  : fmt::format("-n {}", left),
                               join(other_gpus, ","));
   }
   return of_nodes || !other_gpus.empty();

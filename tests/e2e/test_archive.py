@@ -192,12 +192,27 @@ def test_the_commands_for_an_administrator_work_in_their_order(user):
         "set -e",
         *lines,
         "man -w gpulaunch",
+        '"$APPS/gpulaunch/bin/gpulaunch" --version',
         "module unload gpulaunch",
         '[ "$PATH" = "$before" ]',
     ]
+    user.run("mkdir", "apps")
     env = {"APPS": user.home / "apps", "GPULAUNCH_SIMULATE": "hgx-8"}
     shown = user.run("bash", "-c", "\n".join(script), env=env).stdout.splitlines()
     assert f"gpulaunch {VERSION}" in shown
+
+
+@pytest.mark.skipif(not MODULES.exists(), reason="needs Environment Modules")
+def test_a_copy_of_the_module_file_does_not_load(prefix, user):
+    shutil.copytree(prefix / "share/modulefiles", user.home / "copies")
+    script = f". {MODULES}; module use ~/copies; module load gpulaunch"
+    assert "link to" in user.run("bash", "-c", script, status=1).stderr
+
+
+def test_a_job_says_so_if_gpulaunch_is_removed_under_it(prefix, user):
+    user.run("cp", "-R", prefix, "own")
+    job = ["--simulate", "pcie-4", "-n", "1", "--max-restarts", "1", "sh", "-c", "rm -rf own; exit 1"]
+    assert "uninstalled" in user.run("own/bin/gpulaunch", *job, status=125).stderr
 
 
 def test_this_systems_compiler_links_its_runtime_library(prefix, user):

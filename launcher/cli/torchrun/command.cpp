@@ -3,9 +3,11 @@
 #include "launcher/cli/help.hpp"
 #include "launcher/cli/job_options.hpp"
 #include "launcher/cli/torchrun/request.hpp"
+#include "launcher/decide/placement/mask_advice.hpp"
 #include "launcher/job/job.hpp"
 #include "launcher/observe/program/inspect.hpp"
 #include "launcher/observe/program/interpreter.hpp"
+#include "launcher/observe/program/python.hpp"
 #include "launcher/system/print.hpp"
 #include "launcher/system/process/allowed_cpus.hpp"
 #include "runtime/base/files.hpp"
@@ -27,12 +29,14 @@ Words worker_command(const TorchrunRequest& torchrun, Words script, const Enviro
   if (torchrun.passes_local_rank) script.insert(script.begin() + 1, "--local-rank=${local_rank}");
   if (torchrun.no_python && !torchrun.run_path) return script;
   if (!as_module && !script.front().starts_with('-') && !path_exists(script.front())) {
-    throw Refusal(
-        Finding{.id = "program-not-found",
-                .summary = shell_quote(script.front()) + ": no such script",
-                .fix = suggest_file(script.front())
-                           .value_or("for a module add -m; for a program on PATH, --no-python")},
-        exit_status::not_found);
+    Fix fix = suggest_file(script.front())
+                  .value_or("for a module add -m; for a program on PATH, --no-python");
+    if (is_python_name(script.front()) && script.size() > 1)
+      fix = "torchrun starts Python itself, so leave out " + script.front();
+    throw Refusal(Finding{.id = "program-not-found",
+                          .summary = shell_quote(script.front()) + ": no such script",
+                          .fix = fix},
+                  exit_status::not_found);
   }
   if (as_module) script.insert(script.begin(), "-m");
   script.insert(script.begin(), {torchrun_interpreter(env, python), "-u"});
@@ -55,6 +59,20 @@ void count_workers(const TorchrunRequest& torchrun, JobRequest& job) {
   }
   if (torchrun.counted == WorkerCount::number && !workers && !plan.ranks) workers = 1;
   job.cluster.ranks_per_node = workers;
+}
+
+// Without torchrun, --gpu-ids alone starts a rank on each.
+void warn_of_unused_gpu_ids(const TorchrunRequest& torchrun, JobRequest& job) {
+  const PlanRequest& plan = job.plan;
+  if (torchrun.counted != WorkerCount::number || torchrun.workers || plan.ranks || !plan.gpu_ids ||
+      plan.gpus_per_rank != 1)
+    return;
+  if (plan.gpu_ids != "all" && split_gpu_list(*plan.gpu_ids).size() < 2) return;
+  warn_of_command_line(
+      job, {{.id = "gpus-unused",
+             .severity = Severity::warning,
+             .summary = "torchrun's default is one worker, which gets just one of --gpu-ids",
+             .fix = "for a worker on each: " + Fix::this_command({"--nproc-per-node", "gpu"})}});
 }
 
 std::optional<Duration> grace_from_variable(const Environment& env) {
@@ -128,6 +146,7 @@ Action define_torchrun(Options& options) {
     if (torchrun.completion_shell) return print(completion_script(*torchrun.completion_shell));
     translate_torchrun(torchrun, invocation.operands, current_environment(), job);
     if (job.cluster.standalone) own_command_line().count_option = "--nproc-per-node";
+    warn_of_unused_gpu_ids(torchrun, job);
     settle_watch_options(job);
     review_job_options(invocation, job, torchrun_rules(torchrun, job));
     return run_job(job);
@@ -135,6 +154,27 @@ Action define_torchrun(Options& options) {
 }
 
 }  // namespace
+
+void reject_own_options_after_torchrun(const Words& line) {
+  if (line.empty() || line.front() != "torchrun") return;
+  Options theirs;
+  add_torchrun_options(theirs, theirs.make_request<TorchrunRequest>(),
+                       theirs.make_request<JobRequest>());
+  Options all;
+  define_torchrun(all);
+  const auto [settings, script] = parse_torchrun_words(all, slice(line, 1));
+  Words own;
+  Words rest{line.front()};
+  for (const Setting& setting : settings) {
+    Words& words = setting.option != nullptr && theirs.find(setting.name) == nullptr ? own : rest;
+    words = concatenate(words, setting.words);
+  }
+  if (own.empty()) return;
+  reject_usage(fmt::format("{} would go to PyTorch's own torchrun, which runs unless the word "
+                           "torchrun comes straight after gpulaunch",
+                           own.front()),
+               Fix::with_program(concatenate(rest, script), own));
+}
 
 void reject_unsupported(const std::string& what, std::string instead) {
   throw Refusal(Finding{.id = "torchrun-unsupported",

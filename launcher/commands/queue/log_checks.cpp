@@ -45,6 +45,12 @@ void refuse_names_left_out(const Sweep& sweep) {
     sharing *= variable.count();
   }
   if (left_out.empty()) return;
+  if (used.empty() && !contains(to_lower(sweep.log_path), "log") &&
+      !sweep.log_path.ends_with(".out") && !sweep.log_path.ends_with(".txt")) {
+    reject_usage(
+        fmt::format("{} stands where the log's name belongs", shell_quote(sweep.log_path)),
+        fmt::format("put a name such as log/{}.log before the command", join(varying, "-")));
+  }
   reject_usage(
       fmt::format("{} jobs would write the one log {}", sharing, sweep.log_of(sweep.first_job())),
       fmt::format("put {} in its name, as in log/{}.log", join(left_out, " and "),

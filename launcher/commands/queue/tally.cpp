@@ -94,7 +94,8 @@ Finding Tally::failure() const {
   if (request_.retries > 0) {
     finding.evidence.emplace_back("the logs of earlier tries end in .try1, .try2 and so on");
   }
-  if (sweep.count() > 1) finding.fix += ", then add --pick failed to run only these again";
+  if (sweep.count() > 1)
+    finding.fix += ", then run only these again: " + Fix::this_command({"--pick", "failed"});
   if (sweep.variables.empty() && contains(sweep.log_path, "JOB")) {
     finding.fix = "put JOB=1:N before the log's name, if JOB was to be numbered";
   }

@@ -21,6 +21,14 @@ struct Flags {
   std::string no_binding;
 };
 
+/// For fewer tasks. mpirun's -n, which nearly every line has, outweighs a count for each node.
+std::string fewer_tasks(const Flags& flags, size_t tasks, bool several_nodes) {
+  const std::string launcher(split_words(flags.tasks_per_node).front());
+  if (!launcher.starts_with("mpi")) return flags.tasks_per_node + std::to_string(tasks);
+  if (!several_nodes) return fmt::format("{} -n {}", launcher, tasks);
+  return fmt::format("{}{} with an -n to match", flags.tasks_per_node, tasks);
+}
+
 Flags flags_for(const Environment& env) {
   // MPI's variables come first: under mpirun, Slurm's describe the daemon that it started.
   if (env.contains("OMPI_COMM_WORLD_RANK")) return {"mpirun -N ", "mpirun --bind-to none"};
@@ -96,13 +104,13 @@ Findings far_cpus(const Plan& plan, const std::vector<TaskOffer>& offers, const 
 
 /// `ranks` have only `gpu`, or nothing else that is not taken.
 Finding tasks_share_gpu(const std::vector<int>& ranks, const Device& gpu, const std::string& host,
-                        const std::vector<TaskOffer>& offers, size_t gpus_each,
+                        const std::vector<TaskOffer>& offers, size_t gpus_each, bool several_nodes,
                         const Environment& env) {
   const size_t offered = count_offered(offers);
   const size_t needed = offers.size() * gpus_each;
   std::vector<std::string> fixes;
   if (offered >= gpus_each && offered < needed) {
-    fixes.push_back(flags_for(env).tasks_per_node + std::to_string(offered / gpus_each));
+    fixes.push_back(fewer_tasks(flags_for(env), offered / gpus_each, several_nodes));
   }
   if (env.contains("SLURM_JOB_ID")) {
     fixes.push_back(fmt::format("ask Slurm for --gpus-per-node={}", needed));
@@ -212,10 +220,11 @@ std::vector<size_t> count_wanted(const std::vector<TaskOffer>& offers, const Pla
 
 /// Throws if the task that went short could have had a GPU, but for its being busy.
 void reject_if_busy(const TaskOffer& task, const Matching& matching, const std::string& host) {
-  Finding finding{.id = "gpus-busy",
-                  .summary = fmt::format("no free GPU is left for rank {} on {}", task.rank, host),
-                  .fix = "start fewer tasks there, or add --allow-busy",
-                  .ranks = std::vector{task.rank}};
+  Finding finding{
+      .id = "gpus-busy",
+      .summary = fmt::format("no free GPU is left for rank {} on {}", task.rank, host),
+      .fix = "start fewer tasks there, or add --wait or --allow-busy to gpulaunch's options",
+      .ranks = std::vector{task.rank}};
   for (const OfferedGpu& gpu : task.gpus) {
     if (matching.owner(gpu.device)) continue;
     for (const std::string& holder : gpu.holders) {
@@ -275,7 +284,7 @@ void assign_gpus(Plan& plan, const std::vector<TaskOffer>& offers, const PlanReq
         if (least_shared == nullptr) break;
         const int other = offers[*matching.owner(*least_shared)].rank;
         throw Refusal(tasks_share_gpu({other, offers[task].rank}, *least_shared, host, offers,
-                                      wanted[task], env));
+                                      wanted[task], request.several_nodes, env));
       }
       ++sharers[least_shared->uuid];
       gpus.push_back(*least_shared);
@@ -333,6 +342,11 @@ Plan place_tasks(const std::vector<TaskOffer>& offers, const Machine& machine,
       assign_gpus(plan, offers, request, env);
     } catch (const Refusal& refusal) {
       append(plan.findings, refusal.findings());
+      const auto is_gone = [](const Gpu& gpu) { return gpu.lost.has_value(); };
+      const size_t with_lost = count_offered(offers) + std::ranges::count_if(machine.gpus, is_gone);
+      if (plan.findings.back().id == "duplicate-gpu" && count_offered(offers) < offers.size() &&
+          with_lost >= offers.size())
+        plan.findings.back().caused_by = FindingId("gpu-lost");
       plan.ranks.clear();
       return plan;
     }

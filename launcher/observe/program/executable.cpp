@@ -22,6 +22,17 @@ Refusal not_executable(std::string summary) {
                  exit_status::not_executable);
 }
 
+/// For a word that is no program, but was perhaps meant for gpulaunch itself.
+std::string own_command_meant(const std::string& name) {
+  if (name == "torchrun")
+    return "activate PyTorch's environment; or type gpulaunch torchrun, with all options after it";
+  if (is_one_of(name, "show logs stacks stop wait"))
+    return fmt::format("gpulaunch jobs {} JOB", name);
+  if (name == "cancel") return "gpulaunch jobs stop JOB";
+  if (is_one_of(name, "list status")) return "gpulaunch jobs";
+  return name == "version" ? "gpulaunch --version" : "";
+}
+
 void check_interpreter(const std::string& name, const std::string& path) {
   const std::string head = read_file(path, 256).value_or("");
   if (!head.starts_with("#!")) return;
@@ -66,7 +77,8 @@ std::string resolve_executable(const std::string& name, const Environment& env) 
   const auto path = name.empty() ? std::nullopt : find_program(name, env);
   if (!path) {
     const bool is_file = contains(name, "/") || name.ends_with(".py");
-    throw not_found(explain_absence(name, env), is_file ? suggest_file(name).value_or("") : "");
+    throw not_found(explain_absence(name, env),
+                    is_file ? suggest_file(name).value_or("") : own_command_meant(name));
   }
   struct stat file {};
   if (::stat(path->c_str(), &file) != 0 || !S_ISREG(file.st_mode)) {

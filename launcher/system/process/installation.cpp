@@ -1,6 +1,7 @@
 #include "launcher/system/process/installation.hpp"
 
 #include <fmt/core.h>
+#include <sys/stat.h>
 
 #include "runtime/base/error.hpp"
 #include "runtime/base/files.hpp"
@@ -19,13 +20,14 @@ std::string private_path(std::string_view name) {
   std::string path = folder.ends_with(PRIVATE_DIR)
                          ? fmt::format("{}/{}", folder, name)
                          : fmt::format("{}/{}/{}", folder_of(folder), PRIVATE_DIR, name);
-  if (!path_exists(path)) {
-    throw Failure(
-        fmt::format("cannot find {}: keep bin and libexec together, and link to gpulaunch instead "
-                    "of copying it",
-                    path));
-  }
-  return path;
+  if (path_exists(path)) return path;
+  struct stat running {};
+  const bool was_removed = ::stat("/proc/self/exe", &running) == 0 && running.st_nlink == 0;
+  throw Failure(fmt::format(
+      "cannot find {}: {}", path,
+      was_removed
+          ? "gpulaunch was uninstalled or replaced while this command ran, so start it again"
+          : "keep bin and libexec together, and link to gpulaunch instead of copying it"));
 }
 
 std::vector<std::string>& own_arguments() {
