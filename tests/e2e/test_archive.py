@@ -124,7 +124,7 @@ def test_it_verifies_a_job_with_nothing_but_the_c_library_of_centos_7(prefix, us
     root = user.home / "root"
     glibc = DEPS / "archive/x86_64-conda-linux-gnu/sysroot/lib64"
     assert (glibc / "libc-2.17.so").exists()
-    shutil.copytree(glibc, root / "lib64", ignore_dangling_symlinks=True)
+    shutil.copytree(glibc, root / "lib64", symlinks=True)
     shutil.copytree(prefix, root / "opt")
     for name in ("proc", "dev", "tmp"):
         (root / name).mkdir()
@@ -211,7 +211,7 @@ def test_a_copy_of_the_module_file_does_not_load(prefix, user):
 
 def test_a_job_says_so_if_gpulaunch_is_removed_under_it(prefix, user):
     user.run("cp", "-R", prefix, "own")
-    job = ["--simulate", "pcie-4", "-n", "1", "--max-restarts", "1", "sh", "-c", "rm -rf own; exit 1"]
+    job = [*FOUR[:2], "-n", "1", "--max-restarts", "1", "sh", "-c", "rm -rf own; exit 1"]
     assert "uninstalled" in user.run("own/bin/gpulaunch", *job, status=125).stderr
 
 

@@ -56,7 +56,7 @@ def test_an_option_of_gpulaunch_is_moved_before_a_torchrun_that_it_would_run(gpu
 
 
 def test_torchrun_offers_a_worker_for_each_of_the_gpus_named(gpulaunch):
-    line = ["torchrun", "--simulate", "pcie-4", "--verify", "none", "--gpu-ids", "2,3", "--no-python"]
+    line = ["torchrun", "--simulate", "pcie-4", "--verify=none", "--gpu-ids", "2,3", "--no-python"]
     done = gpulaunch(*line, *PROGRAM)
     assert "[gpus-unused]" in done.stderr and done.stdout.count("it's 1") == 1
     done = gpulaunch(*offered_in(done.stderr))
