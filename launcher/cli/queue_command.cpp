@@ -134,29 +134,12 @@ ParsedWords parse_run_pl_words(const Options& options, Words words) {
   return {parse_words(options, known, false).settings, operands};
 }
 
-// As the command's, it would have every job run again, fail, and overwrite its finished log.
-void reject_late_pick(const Invocation& invocation) {
-  if (std::ranges::count(invocation.typed, "--pick", &Setting::name) > 0) return;
-  Words words = invocation.operands;
-  for (const std::string pick : {"failed", "incomplete"}) {
-    for (const Words& late : {Words{"--pick", pick}, Words{"--pick=" + pick}}) {
-      const auto found = std::search(words.begin(), words.end(), late.begin(), late.end());
-      if (found == words.end()) continue;
-      words.erase(found, found + std::ssize(late));
-      reject_usage("after the log's name, --pick would go to the program, and every job would run",
-                   Fix::with_program(words, {"--pick", pick}) +
-                       "   # if it is the program's own, put --pick all there");
-    }
-  }
-}
-
 Action define_queue(Options& options) {
   auto& request = options.make_request<QueueRequest>();
   auto& command_file = options.make_request<std::optional<std::string>>();
   add_options(options, request, command_file);
   return [&](const Invocation& invocation) {
     own_command_line().count_option = "--gpu";
-    reject_late_pick(invocation);
     request.sweep = read_sweep(invocation.operands, command_file);
     request.job.argv = concatenate(
         {"queue"}, command_file ? Words{"--from", *command_file} : Words{}, invocation.operands);

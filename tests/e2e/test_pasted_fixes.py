@@ -83,3 +83,9 @@ def test_tasks_that_lack_a_lost_gpu_are_told_how_many_to_start(gpulaunch, descri
 ])
 def test_a_likely_slip_names_what_was_meant(gpulaunch, typed, status, meant):
     assert meant in gpulaunch(*typed.split(), status=status).stderr.partition("fix: ")[2]
+
+
+def test_a_program_in_a_sweep_may_have_a_pick_of_its_own(gpulaunch):
+    for _ in range(2):
+        gpulaunch("queue", "S=1,2", "S.log", "echo", "S", "--pick", "failed")
+    assert "\n1 --pick failed\n" in (gpulaunch.folder / "1.log").read_text()

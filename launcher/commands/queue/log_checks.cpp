@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <optional>
 #include <set>
@@ -11,7 +12,10 @@
 #include "launcher/commands/queue/name_uses.hpp"
 #include "launcher/commands/queue/queued_job.hpp"
 #include "launcher/model/finding.hpp"
+#include "launcher/model/words.hpp"
+#include "launcher/report/overwrite.hpp"
 #include "launcher/system/supervisor/waits.hpp"
+#include "runtime/base/files.hpp"
 #include "runtime/base/text.hpp"
 
 namespace gpulaunch {
@@ -82,6 +86,30 @@ void refuse_to_overwrite(const Sweep& sweep) {
                            sweep.variables.empty() ? "job" : sweep.variables.front().name));
 }
 
+// Added to the end of a line that has run, it would have every job run again, fail, and overwrite
+// its finished log. A program may have such an option too, so the log has to show the slip.
+void refuse_late_pick(const Sweep& sweep) {
+  for (const std::string pick : {"failed", "incomplete"}) {
+    for (const Words& late : {Words{"--pick", pick}, Words{"--pick=" + pick}}) {
+      Words operands = own_command_line().operands;
+      const auto found = std::search(operands.begin(), operands.end(), late.begin(), late.end());
+      std::string header = "# " + sweep.command_of(sweep.first_job()) + '\n';
+      const std::string added = ' ' + join(late, " ");
+      if (found == operands.end() || !contains(header, added)) continue;
+      operands.erase(found, found + std::ssize(late));
+      header.erase(header.find(added), added.size());
+      const std::string log = sweep.log_of(sweep.first_job());
+      const auto has_run = [log, header] {
+        return has_content(log) && read_file(log, header.size()) == header;
+      };
+      if (!ask_file(log, has_run)) continue;
+      reject_usage("after the log's name, --pick would go to the program, and every job would run",
+                   Fix::with_program(operands, {"--pick", pick}) +
+                       "   # if it is the program's own, give the logs another name");
+    }
+  }
+}
+
 }  // namespace
 
 void check_logs(const Sweep& sweep) {
@@ -89,6 +117,7 @@ void check_logs(const Sweep& sweep) {
   // A number tells the logs apart, and Kaldi's recipes start thousands of queues.
   if (sweep.form != Sweep::Form::run_pl) refuse_shared_log(sweep);
   refuse_to_overwrite(sweep);
+  refuse_late_pick(sweep);
 }
 
 }  // namespace gpulaunch
