@@ -168,11 +168,11 @@ def test_jobs_that_start_together_get_a_private_file_each(gpulaunch, jobs):
 def test_history_is_bounded_but_keeps_active_jobs_and_output(gpulaunch, jobs):
     gpulaunch.start(*CPU_JOB, *HOLD)
     wait_until(jobs.listed)
-    for number in range(2, 600):
+    for number in range(2, 410):
         jobs.write(number)
     (jobs.folder / "2.log").write_text("last night\n")
     gpulaunch(*CPU_JOB, "true")
-    assert [job["id"] for job in jobs.listed("--all")] == [*range(600, 200, -1), 2, 1]
+    assert [job["id"] for job in jobs.listed("--all")] == [*range(410, 10, -1), 2, 1]
 
 
 def test_old_output_beyond_its_bound_goes(gpulaunch, jobs):

@@ -136,8 +136,8 @@ JobFolder::Created JobFolder::create() const {
   struct stat folder {};
   if (::stat(path_.c_str(), &folder) == 0 && folder.st_uid != ::geteuid() && ::geteuid() == 0)
     throw Failure("cannot record the job: " + path_ + " is another user's");
-  const Listing old = list();
-  Created created{.id = old.ids.empty() ? 0 : old.ids.front()};
+  const std::vector<int> old = ids();
+  Created created{.id = old.empty() ? 0 : old.front()};
   // O_EXCL holds on NFS too, so jobs that start together each get a number of their own.
   while (!created.file) {
     if (created.id == INT32_MAX)
@@ -147,7 +147,12 @@ JobFolder::Created JobFolder::create() const {
         Descriptor(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0600));
     if (!created.file && errno != EEXIST) throw_errno("write " + path);
   }
-  std::array<size_t, 2> counts{1, 0};
+  return created;
+}
+
+void JobFolder::limit_count() const {
+  const Listing old = list();
+  std::array<size_t, 2> counts{};
   for (int active = 0; const int id : old.ids) {
     const bool has_output = std::ranges::binary_search(old.with_output, id, std::greater{});
     const size_t most = has_output ? most_jobs_with_output : most_jobs_without_output;
@@ -155,7 +160,6 @@ JobFolder::Created JobFolder::create() const {
     // Or each of a thousand jobs in line would read all the others.
     if (++active == most_active_passed) break;
   }
-  return created;
 }
 
 void JobFolder::limit_output() const {

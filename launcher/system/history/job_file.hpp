@@ -63,7 +63,7 @@ class JobFolder {
     int id = 0;
     Descriptor file;
   };
-  /// The file of the next number, for appending. Removes the jobs beyond the bound. Throws Failure.
+  /// The file of the next number, for appending. Throws Failure.
   [[nodiscard]] Created create() const;
 
   /// Newest first. Throws Failure if the folder is there but cannot be read.
@@ -72,6 +72,8 @@ class JobFolder {
   /// gpulaunch has gone reads `lost`.
   [[nodiscard]] std::optional<JobEntry> read(int id, bool with_findings = false) const;
   [[nodiscard]] std::string output_path(int id) const;
+  /// Removes the ended jobs beyond the bounds on their number. Throws Failure.
+  void limit_count() const;
   /// Removes the oldest ended jobs with output, while they have more of it than the bound.
   void limit_output() const;
 

@@ -71,6 +71,8 @@ struct FileWriter {
     if (const auto commit = git_commit(first.folder.value_or("/")))
       write_all(file.get(), encode(JobEntry{.commit = commit}).compact() + '\n');
     has_written = true;
+    // Not earlier: a short job's exit waits only briefly, and a slow disk would cost its record.
+    JobFolder(env).limit_count();
 
     std::array<char, longest_line_bytes> buffer;
     for (ssize_t size = 0; (size = ::recv(channel.get(), buffer.data(), buffer.size(), 0)) > 0;) {
