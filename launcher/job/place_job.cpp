@@ -145,12 +145,10 @@ class Placer {
       const AgentPlan own = place(assignment);
       std::vector<AgentPlan> parts = agent_.gather(own, "placing its ranks");
       const PlacementVerdict verdict = agent_.scatter(judge(parts));
+      const bool is_final = !verdict.waits && verdict.worst != State::overtaken;
       Placement placed{{}, request_.identity, assignment.peer, own.plan, {}, std::move(parts)};
-      if (!verdict.waits && verdict.worst != State::overtaken) {
-        placed.seen = std::move(seen_);
-        return conclude(std::move(placed), assignment, verdict);
-      }
-      placed.seen.findings = seen_.findings;
+      placed.seen = is_final ? std::exchange(seen_, {}) : seen_;
+      if (is_final) return conclude(std::move(placed), assignment, verdict);
       const bool begins_to_wait = verdict.waits && !waiter_;
       if (begins_to_wait) join_line(verdict.arrival);
       if (begins_to_wait || (verdict.waits && verdict.is_late))

@@ -71,12 +71,10 @@ ErrorFiles::ErrorFiles(const Environment& inherited)
 }
 
 ErrorFiles::~ErrorFiles() {
-  const auto remove = [paths = temporary_] {
+  ask_or_default(folder_, [paths = temporary_] {
     for (const std::string& path : paths) ::unlink(path.c_str());
     return true;
-  };
-  // Only a TMPDIR can be on a file server, and so needs a thread to wait for it.
-  folder_ == "/tmp" ? remove() : ask_or_default(folder_, remove);
+  });
 }
 
 void ErrorFiles::assign(int rank, Environment& variables) {

@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <cstdlib>
 #include <forward_list>
 #include <mutex>
 #include <tuple>
 
+#include "runtime/base/environment.hpp"
 #include "runtime/base/error.hpp"
 
 namespace gpulaunch::simulator {
@@ -115,10 +115,7 @@ const MachineFile& model() {
   return state.versions.front();
 }
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
+std::string variable(const char* name) { return own_variable(name).value_or(""); }
 
 int cuda_version_code(const Reading<std::string>& version) {
   if (known(version) == nullptr) return 0;

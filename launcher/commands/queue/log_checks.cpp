@@ -13,9 +13,7 @@
 #include "launcher/commands/queue/queued_job.hpp"
 #include "launcher/model/finding.hpp"
 #include "launcher/model/words.hpp"
-#include "launcher/report/overwrite.hpp"
 #include "launcher/system/supervisor/waits.hpp"
-#include "runtime/base/files.hpp"
 #include "runtime/base/text.hpp"
 
 namespace gpulaunch {
@@ -89,20 +87,19 @@ void refuse_to_overwrite(const Sweep& sweep) {
 // Added to the end of a line that has run, it would have every job run again, fail, and overwrite
 // its finished log. A program may have such an option too, so the log has to show the slip.
 void refuse_late_pick(const Sweep& sweep) {
+  const Words& typed = own_command_line().operands;
   for (const std::string pick : {"failed", "incomplete"}) {
     for (const Words& late : {Words{"--pick", pick}, Words{"--pick=" + pick}}) {
-      Words operands = own_command_line().operands;
-      const auto found = std::search(operands.begin(), operands.end(), late.begin(), late.end());
-      std::string header = "# " + sweep.command_of(sweep.first_job()) + '\n';
+      const auto found = std::search(typed.begin(), typed.end(), late.begin(), late.end());
+      if (found == typed.end()) continue;
+      std::string line = sweep.command_of(sweep.first_job());
       const std::string added = ' ' + join(late, " ");
-      if (found == operands.end() || !contains(header, added)) continue;
-      operands.erase(found, found + std::ssize(late));
-      header.erase(header.find(added), added.size());
+      if (!contains(line, added)) continue;
+      line.erase(line.find(added), added.size());
       const std::string log = sweep.log_of(sweep.first_job());
-      const auto has_run = [log, header] {
-        return has_content(log) && read_file(log, header.size()) == header;
-      };
-      if (!ask_file(log, has_run)) continue;
+      if (!ask_file(log, [log, line] { return is_log_of(log, line); })) continue;
+      Words operands(typed.begin(), found);
+      operands.insert(operands.end(), found + std::ssize(late), typed.end());
       reject_usage("after the log's name, --pick would go to the program, and every job would run",
                    Fix::with_program(operands, {"--pick", pick}) +
                        "   # if it is the program's own, give the logs another name");

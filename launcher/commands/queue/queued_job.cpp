@@ -84,9 +84,14 @@ bool holds_other_content(const std::string& path) {
   return !start.starts_with("# ") || !contains(start, "\n# Started at ");
 }
 
+bool is_log_of(const std::string& path, const std::string& line) {
+  const std::string opening = "# " + line + '\n';
+  return has_content(path) && read_file(path, opening.size()) == opening;
+}
+
 void QueuedJob::read_earlier_log(bool must_match) {
-  on_thread([path = log_path_, opening = must_match ? "# " + line_ + '\n' : ""](Log& log) {
-    if (!has_content(path) || read_file(path, opening.size()) != opening) return;
+  on_thread([path = log_path_, line = line_, must_match](Log& log) {
+    if (must_match ? !is_log_of(path, line) : !has_content(path)) return;
     std::ifstream text(path);
     if (const auto status = logged_status(text))
       log.end = {.status = *status, .last_output = *status == 0 ? "" : last_output_in(path)};

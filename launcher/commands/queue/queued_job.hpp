@@ -14,6 +14,8 @@ namespace gpulaunch {
 /// Whether writing a log there would destroy something else: a file with content, that is not
 /// named *.log and has no log's header. It can block.
 bool holds_other_content(const std::string& path);
+/// Whether the file is a log whose header names this line. It can block.
+bool is_log_of(const std::string& path, const std::string& line);
 
 /// How a job's last try ended.
 struct JobEnd {
